@@ -1,0 +1,1 @@
+"""Experiments, identification and tuning."""

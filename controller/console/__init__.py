@@ -1,0 +1,1 @@
+"""The command line, the scope page and reports."""

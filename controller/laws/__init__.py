@@ -1,0 +1,1 @@
+"""Control laws, one a file, all with the interface in `interface`."""

@@ -1,0 +1,37 @@
+"""What `tune` measured about a rig, and the feedback designed for it."""
+
+from typing import Literal
+
+from stiction.settings import NonNegative, Positive, Settings
+
+
+class MotorModel(Settings, frozen=True, kw_only=True):
+    """`a = gain*(command - friction - load - spring*position) - viscous*v`, `lag_s` late.
+
+    Friction and load are in fractions of full command, and all lengths in the rig's unit. The loop
+    multiplies each command by `polarity`, so to a law the gain is always positive.
+    """
+
+    polarity: Literal[-1, 1] = 1
+    gain: Positive
+    viscous: NonNegative = 0.0
+    lag_s: NonNegative = 0.0  # From a sample to the start of the command computed from it.
+    coulomb_forward: NonNegative = 0.0
+    coulomb_backward: NonNegative = 0.0
+    breakaway_forward: NonNegative = 0.0
+    breakaway_backward: NonNegative = 0.0
+    stribeck_speed: NonNegative = 0.0
+    presliding: NonNegative = 0.0
+    dead_zone: NonNegative = 0.0  # The share of the friction levels that lies in the driver.
+    load: float = 0.0
+    spring: float = 0.0
+    noise: NonNegative = 0.0  # RMS of the measured position.
+
+
+class Gains(Settings, frozen=True, kw_only=True):
+    """`command = kp*e + ki*integral(e) + kd*de/dt`, the derivative low-passed over `filter_s`."""
+
+    kp: NonNegative
+    ki: NonNegative = 0.0
+    kd: NonNegative = 0.0
+    filter_s: NonNegative = 0.0

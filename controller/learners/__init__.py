@@ -1,0 +1,1 @@
+"""Online learners: maths with no notion of a motor."""

@@ -1,0 +1,1 @@
+"""The loop, its clock, guard and references, and the recording."""

@@ -1,0 +1,128 @@
+"""Every reason to stop, with its stable number, its likely cause and its remedy."""
+
+import enum
+from dataclasses import dataclass
+
+
+class Fault(enum.IntEnum):
+    """Recordings store these numbers, so none is ever reused."""
+
+    NONE = 0
+    TRAVEL = 1
+    COASTING = 2
+    LIMIT_SWITCH = 3
+    OVERSPEED = 4
+    FOLLOWING_ERROR = 5
+    STALL = 6
+    RUNAWAY = 7
+    ENCODER_JUMPS = 8
+    OVERCURRENT = 9
+    OVERHEAT = 10
+    LINK_LOST = 11
+    DEVICE_RESET = 12
+    DEVICE_WATCHDOG = 13
+    DEVICE_FAULT = 14
+    ESTOP = 15
+    OVERRUN = 16
+    BAD_SAMPLE = 17
+    BAD_COMMAND = 18
+    LAW_ERROR = 19
+    LAW_HUNG = 20
+    INTERRUPTED = 21
+    SUPERVISOR_LOST = 22
+    LOOP_LOST = 23
+
+
+_EXPLANATIONS = {
+    Fault.TRAVEL: (
+        "position {value:.6g} is past the travel limit {limit:.6g}",
+        "Move the axis back by hand, or run `stiction home` if the origin has moved.",
+    ),
+    Fault.COASTING: (
+        "the axis would coast to {value:.6g}, past the travel limit {limit:.6g}",
+        "Move more slowly near the ends. If the load has changed, run `stiction tune`.",
+    ),
+    Fault.LIMIT_SWITCH: (
+        "a limit switch opened at position {value:.6g}",
+        "Move off the switch, check its wire, and run `stiction home`.",
+    ),
+    Fault.OVERSPEED: (
+        "speed {value:.6g} is over the limit {limit:.6g}",
+        "Check counts_per_unit and the load, or raise limits.speed.",
+    ),
+    Fault.FOLLOWING_ERROR: (
+        "the error {value:.6g} is over the limit {limit:.6g}",
+        "Look for a jam, a lost supply or swapped wires, or ask for a gentler move.",
+    ),
+    Fault.STALL: (
+        "the encoder stood still under command {value:.3g}, when {limit:.3g} should move it",
+        "Look for a jam, a lost motor supply or an unplugged encoder.",
+    ),
+    Fault.RUNAWAY: (
+        "the axis gained speed {value:.6g} against its command, over the limit {limit:.6g}",
+        "The motor or encoder wires may be swapped. Check them, or run `stiction tune`.",
+    ),
+    Fault.ENCODER_JUMPS: (
+        "the position keeps jumping: {value:.6g} in a tick, where {limit:.6g} is possible",
+        "Check the encoder's cable and shield, and the counter's type in the rig file.",
+    ),
+    Fault.OVERCURRENT: (
+        "current {value:.4g} A is over the limit {limit:.4g} A",
+        "Look for a jam or a short, or lower limits.command.",
+    ),
+    Fault.OVERHEAT: (
+        "the RMS drive {value:.4g} is over the continuous rating {limit:.4g}",
+        "Let the motor cool and lighten the load, or correct the rating under [limits].",
+    ),
+    Fault.LINK_LOST: (
+        "the device gave no valid reply for {value:.0f} ticks, where {limit:.0f} are ridden through",
+        "Check the cable and the device's power, then run `stiction doctor`.",
+    ),
+    Fault.DEVICE_RESET: (
+        "the device restarted, and its count is lost",
+        "Check its supply for dips when the motor starts, then run `stiction home`.",
+    ),
+    Fault.DEVICE_WATCHDOG: (
+        "the device's watchdog cut the motor",
+        "Commands did not reach it in time. Run `stiction doctor`.",
+    ),
+    Fault.DEVICE_FAULT: (
+        "the device reports fault bits {value:.0f}",
+        "Look them up in its manual, and check the supply and temperature.",
+    ),
+    Fault.ESTOP: ("the emergency stop is open", "Release it, and check its wire."),
+    Fault.OVERRUN: (
+        "the loop was held up for {value:.3g} s, over the limit {limit:.3g} s",
+        "Run `stiction doctor` to check the host's real-time rights and the link.",
+    ),
+    Fault.BAD_SAMPLE: ("a measurement is not finite", "Check the driver's scaling and the sensor."),
+    Fault.BAD_COMMAND: ("the law's command is {value}", "Fix the law, or run `stiction forget`."),
+    Fault.LAW_ERROR: ("the law raised an exception", "Fix the law."),
+    Fault.LAW_HUNG: ("the law did not return", "Fix the law: a step must end within the period."),
+    Fault.INTERRUPTED: ("signal {value:.0f} cut the motor", "Start again when ready."),
+    Fault.SUPERVISOR_LOST: ("the supervising process died or froze", "Start again when ready."),
+    Fault.LOOP_LOST: (
+        "the loop process died or froze",
+        "The device's watchdog has cut the motor. Check the system log, and start again.",
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Trip:
+    """The first fault of a job, with the value that caused it and the limit that it passed."""
+
+    fault: Fault
+    value: float = 0.0
+    limit: float = 0.0
+    detail: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.fault.name.lower()
+
+    def __str__(self) -> str:
+        cause, remedy = _EXPLANATIONS[self.fault]
+        cause = cause.format(value=self.value, limit=self.limit)
+        detail = f" ({self.detail})" if self.detail else ""
+        return f"Fault {self.fault.value}, {self.name}: {cause}{detail}. {remedy}"

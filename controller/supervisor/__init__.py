@@ -1,0 +1,1 @@
+"""The rig file, the supervising process and the public Python API."""

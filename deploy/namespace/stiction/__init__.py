@@ -1,0 +1,1 @@
+"""Stiction: an adaptive real-time controller for motors with friction."""

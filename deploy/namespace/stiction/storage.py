@@ -1,0 +1,28 @@
+"""Where files live, and how one is replaced without risk."""
+
+import os
+import secrets
+from pathlib import Path
+
+
+def user_folder(variable: str, below_home: str) -> Path:
+    """Stiction's folder in the XDG base folder that the environment `variable` names."""
+    return Path(os.environ.get(variable) or os.path.expanduser(f"~/{below_home}")) / "stiction"
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` so that a power cut leaves the old file or the new one, whole."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

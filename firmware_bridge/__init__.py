@@ -1,0 +1,1 @@
+"""The `Rig` interface, one driver per device protocol, and the firmware."""

@@ -1,0 +1,77 @@
+"""What the loop needs from a motor and its encoder, real or simulated."""
+
+import enum
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+from stiction.records import MAX_AXES, Floats, Record, allocate, fill, layout
+
+
+class DeviceFlag(enum.IntEnum):
+    """Bits of `sample.flags`."""
+
+    LIMIT_LOW = 1
+    LIMIT_HIGH = 2
+    ESTOP = 4
+    WATCHDOG = 8  # The device timed a command out since `arm`.
+    RESET = 16  # The device restarted since `open`, so its count is lost.
+    DRIVER_FAULT = 32  # `sample.device_code` holds the device's own fault bits.
+    DISCONNECTED = 64  # The port or socket is gone.
+    INDEX = 128  # The encoder's index passed since the last sample.
+
+
+SAMPLE = layout(
+    fresh=bool,  # False if this tick brought no valid reply; the measurements are then stale.
+    flags=int,
+    device_code=int,
+    count=(int, MAX_AXES),  # As the device reports it: not unwrapped, no origin.
+    position=(float, MAX_AXES),  # Only from a rig that does not count (`RigInfo.counts` false).
+    # NaN where the device does not measure it:
+    speed=(float, MAX_AXES),
+    current_a=(float, MAX_AXES),
+    device_time_s=float,
+)
+
+
+def new_sample() -> Record:
+    """A sample with nothing measured yet."""
+    sample = allocate(SAMPLE)
+    fill(sample, speed=math.nan, current_a=math.nan, device_time_s=math.nan)
+    return sample
+
+
+@dataclass(frozen=True)
+class RigInfo:
+    """What `open` found."""
+
+    identity: str
+    axes: int = 1
+    counts: bool = True
+    count_modulus: int = 2**32  # 0 if the count never wraps.
+    watchdog_s: float | None = None  # As read back. None if the rig file names another safeguard.
+    round_trip_s: float = 0.0  # Of one tick's exchanges, measured.
+    # Changes whenever the device's count may have been lost. None if the device cannot tell.
+    count_epoch: str | None = None
+
+
+class Rig(Protocol):
+    """Making one opens nothing. `read`, `write` and `disarm` never raise and never block for long."""
+
+    def open(self) -> RigInfo:
+        """Claim the device with the motor off, set its watchdog and check the link, or `RefusedError`."""
+
+    def arm(self) -> None:
+        """Clear the device's latch and let it take commands, or `RefusedError`."""
+
+    def read(self, sample: Record) -> None:
+        """Fill `sample`. Works armed or not, and never refreshes a non-zero command."""
+
+    def write(self, command: Floats) -> None:
+        """Send one fraction of full scale per axis. Called once a tick, and only while armed."""
+
+    def disarm(self) -> None:
+        """Send zero at once, and whatever else switches the device's output off."""
+
+    def close(self) -> None:
+        """Disarm and let go of the device."""

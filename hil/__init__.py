@@ -1,0 +1,1 @@
+"""Simulated plants dressed as a `Rig` or as a device on a wire."""

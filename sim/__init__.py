@@ -1,0 +1,1 @@
+"""Physics: friction laws and plants."""
