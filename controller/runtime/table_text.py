@@ -1,0 +1,295 @@
+"""Finding the table in a text file, as spreadsheets and serial terminals save one.
+
+Python's `csv` splits the lines and NumPy parses the plain ones. A `ValueError` names cause and remedy.
+"""
+
+import contextlib
+import csv
+import io
+import itertools
+import math
+import re
+import unicodedata
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import mode
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from stiction.records import Floats
+
+MAX_ROWS = 5_000_000
+MAX_COLUMNS = 256
+MAX_LINE = 20_000
+
+_SAMPLE_LINES = 600  # The header must stand within these.
+_BLOCK_CHARACTERS = 2**17
+
+_MONITOR_STAMP = re.compile(r"^\d\d:\d\d:\d\d[.:,]\d{3} -> ?", re.MULTILINE)
+_LABEL = re.compile(r"([^\W\d][\w()/%\[\]]*) ?[:=] ?(?=[-+.\d])")
+_COMMENT = re.compile(r"\s*(#(?![A-Z/]+[0!?]?!?[,;\t|])|%|//)\s*")  # But `#N/A` is a cell.
+_WORD = re.compile(r'"[^"]*"|\S+(?: [(\[][^)\]]*[)\]])?')
+_UNIT = re.compile(
+    r"|-+|%|°|[(\[].*[)\]]|([mµun]?(s|sec|m|v|a|n|nm|rad)|seconds|volts|cm|deg|rev|rpm|hz|counts|ticks|steps)"
+    r"(/s|/min)?",
+    re.IGNORECASE,
+)
+_CLOCK = re.compile(r"(?:(\d+):)?(\d\d?):(\d\d(?:\.\d+)?)")
+_UNSURE = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # A fraction, or thousands?
+_GROUPED = {
+    ".": re.compile(r"[-+]?[1-9]\d{0,2}([, ']\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[-+]?[1-9]\d{0,2}([. ']\d{3})+(,\d*)?"),
+}
+
+
+class Cells(NamedTuple):
+    names: list[str]
+    values: Floats  # A row for each row of data. NaN where a cell holds no number.
+    lines: NDArray[np.int64] | None  # Each row's line in the file.
+    flaws: dict[tuple[int, int], str]  # What is wrong with each column's first such cell, by row and column.
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str  # A space stands for any run of blanks.
+    decimal: str  # Empty if the file does not show whether it uses the point or the comma.
+    names: list[str]
+    needed: int  # A row with fewer cells was cut off, and which ones it has is anyone's guess.
+
+
+def read_text_cells(content: bytes) -> Cells:
+    if b"\0" in content[:4096].lstrip(b"\0")[:64] or content.startswith(b"PK\3\4"):
+        raise ValueError("this is not UTF-8 text. Save it as CSV (UTF-8) or as a MATLAB file")
+    text = io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig", errors="replace").read()
+    if text.count("\n") > MAX_ROWS + _SAMPLE_LINES:
+        raise ValueError(f"it has more than {MAX_ROWS:,} rows. Cut it to the part that you need")
+    if " ->" in text:
+        text = _MONITOR_STAMP.sub("", text)
+    labels = _plotter_labels(text)
+    if labels:
+        text = _LABEL.sub("", text)
+    head = _head(text)
+    separator = max("\t;|, ", key=lambda mark: _share_of_numbers(head, mark))
+    names, start, needed = _find_header(head, separator)
+    offset = sum(len(line) + 1 for line in head[:start])
+    decimal = _decimal_mark(text, offset, separator)
+    layout = _Layout(separator, decimal, labels + names[len(labels) :], needed)
+    return _read_rows(text, offset, start + 1, layout)
+
+
+def _head(text: str) -> list[str]:
+    lines = text[: 50 * MAX_LINE].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    if max(map(len, lines)) > MAX_LINE:
+        raise ValueError(f"it has a line of over {MAX_LINE:,} characters. Put each sample on its own line")
+    return lines
+
+
+def _plotter_labels(text: str) -> list[str]:
+    """The names in lines such as `pwm:120,rpm:48.5`, which the Arduino Serial Plotter takes."""
+    found = [tuple(_LABEL.findall(line)) for line in _head(text) if line.strip()]
+    usual = mode(found) if found else ()
+    if len(usual) < 2:
+        return []
+    if any(labels != usual and sorted(labels) == sorted(usual) for labels in found):
+        raise ValueError("its labels change order from line to line. Print them in one order")
+    return list(usual)
+
+
+def _split(line: str, separator: str) -> list[str]:
+    """A line's cells, unquoted and trimmed."""
+    if separator == " ":
+        return [word.strip('"') for word in (line.split() if line[-1:].isdigit() else _WORD.findall(line))]
+    quoted = '"' in line and len(line) <= MAX_LINE
+    cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True)) if quoted else None
+    return [cell.strip() for cell in cells or line.split(separator)]
+
+
+def _number(cell: str, decimal: str) -> float:
+    """A cell's value, or NaN. A date or a time of day comes as seconds."""
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-")
+    if not decimal and _UNSURE.fullmatch(cell):
+        return math.nan
+    for mark in decimal or ".,":
+        plain = re.sub(rf"[^-+\d{mark}]", "", cell) if _GROUPED[mark].fullmatch(cell) else cell
+        if "_" not in plain and (mark == "." or "." not in plain):
+            with contextlib.suppress(ValueError):
+                return float(plain.replace(mark, "."))
+    if clock := _CLOCK.fullmatch(cell.replace(",", ".")):
+        return 3600 * float(clock[1] or 0) + 60 * float(clock[2]) + float(clock[3])
+    if ":" in cell:
+        with contextlib.suppress(ValueError):
+            moment = datetime.fromisoformat(cell)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    return math.nan
+
+
+def _is_number(cell: str) -> bool:
+    return cell.isdigit() or bool(_UNSURE.fullmatch(cell)) or not math.isnan(_number(cell, ""))
+
+
+def _share_of_numbers(head: list[str], separator: str) -> float:
+    """How well `separator` cuts the last of these lines into numbers."""
+    lines = [line for line in head if re.search(r"\d", line) and not _COMMENT.match(line)][-40:]
+    rows = [[cell for cell in _split(line, separator) if cell] for line in lines]
+    # Cut at blanks, a date and its time of day would pass for two cells, and `1,5` for one.
+    weight = 0.99 if separator == " " else 1.0
+    return weight * sum(sum(map(_is_number, row)) / len(row) for row in rows if len(row) > 1)
+
+
+def _find_header(head: list[str], separator: str) -> tuple[list[str], int, int]:
+    """The columns' names, the index of the line after them, and how many cells a row needs."""
+    rows = [_split(line, separator) for line in head]
+    numeric = [
+        [] if _COMMENT.match(line) else [place for place, cell in enumerate(row) if _is_number(cell)]
+        for line, row in zip(head, rows, strict=True)
+    ]
+    data = [index for index, places in enumerate(numeric) if places]
+    if not data:
+        raise ValueError("it has no rows of numbers. Check that it was saved whole, as CSV or plain text")
+    late = data[len(data) // 2 :]
+    count = mode(len(numeric[index]) for index in late)
+    needed = mode(numeric[index][-1] + 1 for index in late)
+    width = mode(len(rows[index]) for index in late)
+    if width > MAX_COLUMNS:
+        raise ValueError(f"it has more than {MAX_COLUMNS} columns. Keep those that you need, a sample a row")
+    first = next(index for index in data if len(numeric[index]) >= count)
+
+    wordy = {
+        index: _split(_COMMENT.sub("", line, count=1) if _COMMENT.match(line) else line, separator)
+        for index, line in enumerate(head[:first])
+        if not numeric[index] and line.strip(separator + " ")
+    }
+    fitting = [
+        index
+        for index, row in wordy.items()
+        if len(row) >= needed
+        and (separator != " " or len(row) == width)
+        and (sum(map(bool, row)) >= max(count - 1, min(count, 2)) or index - 1 in wordy)
+    ]
+    if not fitting:
+        above = wordy.get(first - 1, [])
+        if separator != " " and sum(map(bool, above)) > 1 and len(above) < needed:
+            raise ValueError(
+                f"line {first} names {len(above)} columns, but the rows have {width} cells. Name every "
+                "column, and if the numbers have decimal commas, separate them with semicolons"
+            )
+        return (
+            [""] * width,
+            next(index for index in data if len(rows[index]) == width or index == first),
+            needed,
+        )
+
+    last = max(fitting, key=lambda index: (not _COMMENT.match(head[index]), index))
+    names = wordy[last]
+    above = wordy[last - 1] if last - 1 in fitting else []
+    if sum(map(bool, above)) >= count and all(_UNIT.fullmatch(cell) for cell in names):
+        units = [cell.strip("()[]-") for cell in names] + [""] * len(above)
+        names = [f"{name} ({unit})" if unit else name for name, unit in zip(above, units, strict=False)]
+    names = [re.sub(r"[\x00-\x1f\x7f-\x9f]", "", name) for name in names[:MAX_COLUMNS]]
+    return names + [""] * (width - len(names)), last + 1, needed
+
+
+def _decimal_mark(text: str, offset: int, separator: str) -> str:
+    """The mark that the numbers from `offset` on show to be the decimal one."""
+
+    def shown(mark: str) -> bool:
+        if text.find(mark, offset) < 0 or (mark == separator and text.find('"', offset) < 0):
+            return False
+        other = "." if mark == "," else ","
+        edge = '"' if mark == separator else rf'\s"{separator}'
+        fraction = rf"(?![1-9]\d{{0,2}}[{mark}]\d{{3}}(?![\deE]))\d*[{mark}]\d+(?:[eE][-+]?\d+)?"
+        grouped = rf"\d{{1,3}}(?:[{other}\xa0\u202f]\d{{3}})+[{mark}]\d+"
+        either = fraction if other == separator else f"{fraction}|{grouped}"
+        return bool(re.compile(rf"[{edge}][-+]?(?:{either})(?![^{edge}])").search(text, max(offset - 1, 0)))
+
+    point, comma = shown("."), shown(",")
+    if point != comma:
+        return "." if point else ","
+    # Where semicolons separate, `1.234` is as likely to be a thousand and more.
+    return "." if not point and separator != ";" and not _has_commas(text, offset, separator) else ""
+
+
+def _has_commas(text: str, offset: int, separator: str) -> bool:
+    return bool(re.compile(r'"[-+]?\d+,\d+"' if separator == "," else r"\d,\d").search(text, offset))
+
+
+def _read_rows(text: str, offset: int, first_line: int, layout: _Layout) -> Cells:
+    values, numbers = [], []
+    flaws: dict[int, tuple[int, str]] = {}
+    rows = 0
+    while offset < len(text):
+        end = text.find("\n", offset + _BLOCK_CHARACTERS)
+        end = len(text) if end < 0 else end
+        block = text[offset:end]
+        parsed, kept = _parse_plain(block, layout) or _parse_cells(block, layout, rows, flaws)
+        values.append(parsed)
+        numbers.append(first_line + kept)
+        rows += len(parsed)
+        first_line += block.count("\n") + 1
+        offset = end + 1
+    found = {(row, column): flaw for column, (row, flaw) in flaws.items()}
+    return Cells(layout.names, np.concatenate(values), np.concatenate(numbers), found)
+
+
+def _parse_plain(block: str, layout: _Layout) -> tuple[Floats, NDArray[np.int64]] | None:
+    """The fast way, for lines that hold nothing but plain numbers."""
+    if layout.decimal != "." and "." in block:
+        return None
+    if layout.decimal == "," != layout.separator:
+        block = block.replace(",", ".")
+    lines = block.rstrip("\n").split("\n")
+    if not lines[0].strip():
+        return None
+    try:
+        values = np.loadtxt(lines, delimiter=layout.separator.strip(" ") or None, comments=None, ndmin=2)
+    except ValueError:
+        return None
+    return (values, np.arange(len(lines))) if values.shape == (len(lines), len(layout.names)) else None
+
+
+def _parse_cells(
+    block: str, layout: _Layout, rows_before: int, flaws: dict[int, tuple[int, str]]
+) -> tuple[Floats, NDArray[np.int64]]:
+    """Cell by cell. Comments, empty rows and lines of words alone are passed over."""
+    width = len(layout.names)
+    values: list[list[float]] = []
+    kept = []
+    known: dict[str, float] = {}
+    for index, line in enumerate(block.split("\n")):
+        cells = [] if _COMMENT.match(line) else _split(line, layout.separator)
+        for cell in cells:
+            if cell not in known:
+                known[cell] = _cell_value(cell, layout.decimal)
+        row = [known[cell] for cell in cells]
+        if all(map(math.isnan, row)) and not any(map(_starts_as_number, cells)):
+            continue
+        whole = len(cells) >= layout.needed and not any(cells[width:])
+        row = (row + [math.nan] * width)[:width] if whole else [math.nan] * width
+        for column, (value, cell) in enumerate(zip(row, itertools.chain(cells, [""] * width), strict=False)):
+            if column not in flaws and not math.isfinite(value):
+                flaw = _flaw(cell) if whole else f"is unclear, as the row has {len(cells)} cells of {width}"
+                flaws[column] = rows_before + len(values), flaw
+        values.append(row)
+        kept.append(index)
+    return np.array(values, dtype=float).reshape(-1, width), np.array(kept, dtype=np.int64)
+
+
+def _cell_value(cell: str, decimal: str) -> float:
+    if decimal == "." and "_" not in cell:
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+    return _number(cell, decimal)
+
+
+def _starts_as_number(cell: str) -> bool:
+    return bool(re.match(r"[-+(\N{MINUS SIGN}]?\.?\d", cell))
+
+
+def _flaw(cell: str) -> str:
+    if _UNSURE.fullmatch(cell):
+        return f"holds {cell!r}, which could be a fraction or thousands: save it without thousands marks"
+    return f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
