@@ -1,0 +1,176 @@
+"""A plant with what every device adds to it: a watchdog, a counter, switches, and their faults."""
+
+import math
+from collections.abc import Callable, Iterable
+
+from stiction.firmware_bridge.rig import DeviceFlag
+from stiction.hil.faults import Injection, Schedule
+from stiction.kernel import bind
+from stiction.records import cells
+from stiction.sim.plant import Plant
+
+_INSTANT_S = 1e-9  # Events this close together count as one, whatever the rounding.
+_RAMP_STEP_S = 0.001
+_OUTPUT_CUT_BY = ("estop", "driver-fault", "supply-drop")
+
+
+class Machine:
+    """Free of clocks and I/O: time passes only in `advance`. Faults of the encoder strike the first axis."""
+
+    def __init__(self, plant: Plant, faults: Iterable[Injection] = (), seed: int = 0) -> None:
+        self.plant = plant
+        self.faults = Schedule(faults, seed)
+        self.time_s = 0.0
+        self.watchdog_s = 0.0  # 0: off.
+        self.timed_out = False  # The watchdog has cut the output. The device clears this.
+        self.awake_s = 0.0  # When the latest restart ends.
+        self.on_restart: Callable[[], None] = lambda: None
+        self.wanted = 0.0  # The first axis's command, before any ramp.
+        self.applied = 0.0
+        self.ramp_s = 0.0
+        self._ports = cells(plant.state)["ports"]
+        self.commands = self._ports["command"][0]
+        self._counts = self._ports["count"][0]
+        self._positions = self._ports["position"][0]
+        self._currents = self._ports["current_a"][0]
+        self._advance = bind(plant.advance, plant.state, then=(0.0,))
+        self._expires_s = math.inf
+        self._started = False
+        self._wiring = 1.0
+        self._count_gain = 1  # The count is gain*(the plant's count) + base, plus any offset.
+        self._count_base = 0
+        self._flickered = False
+        self._index_mark: int | None = None
+        self._change_faults()
+
+    @property
+    def position(self) -> float:
+        return float(self._positions[0])
+
+    @property
+    def current_a(self) -> float:
+        return float(self._currents[0])
+
+    def advance(self, duration_s: float) -> None:
+        end_s = self.time_s + duration_s
+        while True:
+            event_s = min(self._expires_s, self.faults.next_change_s)
+            if self.applied != self.wanted:
+                event_s = min(event_s, self.time_s + _RAMP_STEP_S)
+            if event_s > end_s + _INSTANT_S:
+                break
+            self._run(min(event_s, end_s) - self.time_s)
+            duration_s = end_s - self.time_s
+            if self._expires_s <= event_s:
+                self.timed_out = True
+                self.cut()
+            if self.faults.next_change_s <= event_s:
+                self._change_faults()
+        self._run(duration_s)
+        self.time_s = end_s
+
+    def drive(self, command: float) -> None:
+        """Take a command for the first axis, which also feeds the watchdog."""
+        self.wanted = command
+        if not self.ramp_s:
+            self.applied = command
+            self.commands[0] = command * self._wiring
+        if command and not self._started:
+            self._started = True
+            self.faults.start(self.time_s)
+        self.feed()
+
+    def feed(self) -> None:
+        self._expires_s = self.time_s + self.watchdog_s if self.watchdog_s else math.inf
+
+    def set_watchdog(self, watchdog_s: float) -> None:
+        self.watchdog_s = 0.0 if "no-watchdog" in self.faults.active else watchdog_s
+
+    def cut(self) -> None:
+        """Switch the output off, past any ramp, and rest the watchdog."""
+        self.wanted = self.applied = 0.0
+        self.commands[:] = 0.0
+        self._expires_s = math.inf
+
+    def restart(self, duration_s: float) -> None:
+        self.cut()
+        self.timed_out = False
+        self.awake_s = self.time_s + duration_s
+        self.set_count(0)
+        self.on_restart()
+
+    def inject(self, injection: Injection) -> None:
+        """Add a fault whose clock starts now."""
+        self.faults.add(injection, self.time_s + (injection.at_s or 0.0))
+        self.advance(0.0)
+
+    def count(self) -> int:
+        """One reading of the counter, which has no bounds yet."""
+        count = self._steady_count()
+        if self.faults.active:
+            if wild := self.faults.strike("wild-count"):
+                count += int(wild.amount)
+            if flicker := self.faults.strike("flicker"):
+                self._flickered = not self._flickered
+                count += int(flicker.amount) * self._flickered
+        return count
+
+    def set_count(self, count: int) -> None:
+        self._count_base += count - self._steady_count()
+
+    def flags(self) -> int:
+        """The state of the switches, as `DeviceFlag` bits."""
+        faults = self.faults
+        if not faults.active:
+            return 0
+        flags = DeviceFlag.ESTOP * ("estop" in faults.active)
+        flags |= DeviceFlag.DRIVER_FAULT * ("driver-fault" in faults.active)
+        for kind, side, flag in (
+            ("limit-low", -1, DeviceFlag.LIMIT_LOW),
+            ("limit-high", 1, DeviceFlag.LIMIT_HIGH),
+        ):
+            for index in faults.active.get(kind, ()):
+                # A switch with no position has NaN there, and so is always open.
+                if not side * (self.position - faults.injections[index].amount) < 0:
+                    flags |= flag
+        return flags
+
+    def index_passed(self) -> bool:
+        """Whether an index mark went by since the last call."""
+        if "index" not in self.faults.active:
+            return False
+        before, self._index_mark = self._index_mark, round(self.position / self.faults.amount("index"))
+        return before is not None and before != self._index_mark
+
+    def _steady_count(self) -> int:
+        return (
+            self._count_gain * int(self._counts[0])
+            + self._count_base
+            + int(self.faults.amount("count-offset"))
+        )
+
+    def _run(self, duration_s: float) -> None:
+        if duration_s <= _INSTANT_S:
+            return
+        if self.applied != self.wanted:
+            reach = duration_s / self.ramp_s
+            self.applied = min(max(self.wanted, self.applied - reach), self.applied + reach)
+            self.commands[0] = self.applied * self._wiring
+        self._advance(duration_s)
+        self.time_s += duration_s
+
+    def _change_faults(self) -> None:
+        self.faults.update(self.time_s + 2 * _INSTANT_S)
+        active = self.faults.active
+        self._ports["jammed"] = "jam" in active
+        self._ports["unpowered"] = any(kind in active for kind in _OUTPUT_CUT_BY)
+        self._wiring = -1.0 if "motor-reversed" in active else 1.0
+        self.ramp_s = self.faults.amount("ramp")
+        if not self.ramp_s:
+            self.applied = self.wanted
+        self.commands[0] = self.applied * self._wiring
+        gain = 0 if "encoder-dead" in active else -1 if "encoder-reversed" in active else 1
+        self._count_base += (self._count_gain - gain) * int(self._counts[0])
+        self._count_gain = gain
+        if reset := self.faults.strike("reset", limit=1):
+            self.restart(reset.amount)
