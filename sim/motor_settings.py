@@ -1,0 +1,175 @@
+"""A simulated DC motor, as the rig file's [sim] table describes it.
+
+Lengths are in the rig's unit, and any consistent set of units will do: N m and kg m^2 on an axis in
+radians, N and kg on one in metres. On a linear axis, read force for torque and mass for inertia.
+"""
+
+from typing import Annotated, Literal, TypeAlias
+
+import msgspec
+
+from stiction.settings import NonNegative, Positive, Settings
+
+MAX_CHANGES = 16
+
+FrictionLaw: TypeAlias = Literal["coulomb", "stribeck", "karnopp", "dahl", "lugre", "maxwell-slip"]
+# One level for both directions, or [forward, backward]. msgspec crashes on a bounded number in a union
+# with a tuple, so `Friction` checks the sign itself.
+Levels: TypeAlias = float | tuple[float, float]
+Share: TypeAlias = Annotated[float, msgspec.Meta(ge=0, lt=1)]
+
+
+def both_ways(levels: Levels) -> tuple[float, float]:
+    """The forward and the backward level."""
+    return levels if isinstance(levels, tuple) else (levels, levels)
+
+
+class SpeedLoop(Settings, frozen=True, kw_only=True):
+    """The driver's own PI loop, which takes the command as a share of `top_speed`."""
+
+    top_speed: Positive
+    kp: NonNegative
+    ki: NonNegative
+
+
+class _Drive(Settings, frozen=True, kw_only=True, tag_field="kind"):
+    dead_zone: Share = 0.0
+    command_bits: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None  # Besides the sign.
+    reversed: bool = False
+    ramp_s: NonNegative = 0.0  # From zero to full command.
+    speed_loop: SpeedLoop | None = None
+
+
+class TorqueDrive(_Drive, frozen=True, kw_only=True, tag="torque"):
+    """Torque in proportion to the command, with no current to report."""
+
+    full_torque: Positive
+    time_constant_s: NonNegative = 0.0
+
+
+class CurrentDrive(_Drive, frozen=True, kw_only=True, tag="current"):
+    """An amplifier that regulates the current."""
+
+    full_current_a: Positive
+    torque_constant: Positive
+    time_constant_s: NonNegative = 0.0
+
+
+class VoltageDrive(_Drive, frozen=True, kw_only=True, tag="voltage"):
+    """An H-bridge that shorts the motor at zero command. The torque constant also gives the back-EMF."""
+
+    supply_v: Positive
+    resistance_ohm: Positive
+    inductance_h: NonNegative = 0.0
+    torque_constant: Positive
+
+
+class Friction(Settings, frozen=True, kw_only=True):
+    law: FrictionLaw = "coulomb"
+    coulomb: Levels = 0.0
+    breakaway: Levels | None = None  # By default the Coulomb level.
+    stribeck_speed: Positive | None = None
+    stick_speed: Positive | None = None  # Karnopp's band; by default a tenth of the Stribeck speed.
+    stiffness: Positive | None = None  # In pre-sliding.
+    damping: NonNegative | None = None  # In pre-sliding; by default 0.7 of critical, and none for Dahl.
+    # The levels vary by the share `ripple * sin(ripple_rate*position + ripple_phase_rad)`.
+    ripple: Share = 0.0
+    ripple_rate: float = 1.0
+    ripple_phase_rad: float = 0.0
+    # They start higher by the share `cold_extra`, which fades with the time constant `warm_up_s`.
+    cold_extra: NonNegative = 0.0
+    warm_up_s: Positive = 60.0
+
+    def __post_init__(self) -> None:
+        lowest = min(*both_ways(self.coulomb), *self.breakaway_levels)
+        if lowest < 0:
+            raise ValueError("a friction level is negative. Give its size, for the backward direction too")
+        if self.breakaway is not None and self.law in ("coulomb", "dahl"):
+            raise ValueError(f'law = "{self.law}" has no breakaway. Remove it, or use "stribeck" or "lugre"')
+        if self.breakaway is not None and self.stribeck_speed is None:
+            raise ValueError("breakaway needs stribeck_speed, over which it falls to the Coulomb level")
+        if self.elastic != (self.stiffness is not None):
+            remedy = "needs a stiffness" if self.elastic else 'has no stiffness. Remove it, or use "lugre"'
+            raise ValueError(f'law = "{self.law}" {remedy}')
+        if self.elastic and not lowest > 0:
+            raise ValueError(f'law = "{self.law}" needs friction levels above 0')
+
+    @property
+    def elastic(self) -> bool:
+        """Whether the contact gives before it slides."""
+        return self.law in ("dahl", "lugre", "maxwell-slip")
+
+    @property
+    def breakaway_levels(self) -> tuple[float, float]:
+        return both_ways(self.coulomb if self.breakaway is None else self.breakaway)
+
+
+class Load(Settings, frozen=True, kw_only=True):
+    """The motor has to supply `constant + spring*x + gravity*sin(x)`, with `x` from `rest_position`."""
+
+    constant: float = 0.0
+    spring: float = 0.0
+    gravity: float = 0.0
+    rest_position: float = 0.0
+
+
+class Coupling(Settings, frozen=True, kw_only=True):
+    """A second mass behind a spring and a gap. The load acts on it."""
+
+    inertia: Positive
+    stiffness: Positive
+    damping: NonNegative = 0.0
+    backlash: NonNegative = 0.0  # The whole gap.
+    coulomb: NonNegative = 0.0
+
+
+class Encoder(Settings, frozen=True, kw_only=True):
+    noise_counts: NonNegative = 0.0  # RMS, before rounding.
+    on_load: bool = False  # Behind the coupling.
+    index_spacing: Positive | None = None
+    index_position: float = 0.0
+
+
+class Change(Settings, frozen=True, kw_only=True):
+    """From `at_s` on. Each value refers to the rig as it began, and one left out stays as it is."""
+
+    at_s: NonNegative
+    friction: Positive | None = None  # A factor, as are `inertia` and `drive`.
+    inertia: Positive | None = None
+    drive: float | None = None  # -1 swaps the motor's wires, and 0 cuts them.
+    load: float | None = None  # An added torque.
+
+
+class MotorSettings(Settings, frozen=True, kw_only=True, tag_field="plant", tag="motor"):
+    inertia: Positive
+    viscous: NonNegative = 0.0
+    drive: TorqueDrive | CurrentDrive | VoltageDrive
+    lag_s: Annotated[float, msgspec.Meta(ge=0, le=0.25)] = 0.0
+    jitter_s: NonNegative = 0.0  # Each command's lag is drawn evenly from `lag_s` plus or minus this.
+    friction: Friction = Friction()
+    load: Load = Load()
+    coupling: Coupling | None = None
+    encoder: Encoder = Encoder()
+    start_position: float = 0.0
+    limit_switches: tuple[float, float] | None = None
+    brake_delay_s: NonNegative | None = None  # A brake grips once the command has been 0 for so long.
+    changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=MAX_CHANGES)] = ()
+    step_s: Annotated[float, msgspec.Meta(ge=1e-6, le=0.01)] = 0.0005  # The integrator's longest.
+
+    def __post_init__(self) -> None:
+        if self.jitter_s > self.lag_s:
+            raise ValueError(f"jitter_s = {self.jitter_s} is more than lag_s = {self.lag_s}. Lower it")
+        if self.limit_switches and not self.limit_switches[0] < self.limit_switches[1]:
+            raise ValueError("limit_switches is crossed. Give the lower one first")
+        if self.coupling_step_s < 1e-6:
+            raise ValueError("the coupling is too stiff to simulate. Soften it, or leave it out")
+
+    @property
+    def coupling_step_s(self) -> float:
+        """The longest step that follows the coupling's ringing."""
+        if not self.coupling:
+            return self.step_s
+        lightest = min([1.0, *(change.inertia for change in self.changes if change.inertia)])
+        reduced = lightest / (1 / self.inertia + 1 / self.coupling.inertia)
+        rate: float = (self.coupling.stiffness / reduced) ** 0.5 + self.coupling.damping / reduced
+        return 0.4 / rate
