@@ -20,8 +20,6 @@ DRIVE = layout(
     zero_since_s=float,
     steps=float,
     dead_zone=float,
-    ramp_s=float,
-    ramped=float,
     top_speed=float,  # 0 without a speed loop.
     speed_kp=float,
     speed_ki=float,
@@ -52,7 +50,7 @@ def load_drive(drive: Record, settings: MotorSettings) -> None:
     polarity = -1.0 if given.reversed else 1.0
     fill(drive, full_torque=polarity * full_torque, amps_per_torque=polarity / torque_constant, strength=1.0)
     fill(drive, lag_s=settings.lag_s, jitter_s=settings.jitter_s, zero_since_s=-math.inf)
-    fill(drive, dead_zone=given.dead_zone, ramp_s=given.ramp_s, steps=2 ** (given.command_bits or 0) - 1)
+    fill(drive, dead_zone=given.dead_zone, steps=2 ** (given.command_bits or 0) - 1)
     if loop := given.speed_loop:
         fill(drive, top_speed=loop.top_speed, speed_kp=loop.kp, speed_ki=loop.ki)
 
@@ -88,9 +86,6 @@ def receive(drive: Record, now_s: float) -> float:
 def demanded_torque(drive: Record, speed: float, step_s: float) -> float:
     """The torque that the winding heads for at standstill, over the next step."""
     duty: float = drive.command
-    if drive.ramp_s:
-        most = step_s / drive.ramp_s
-        duty = drive.ramped = drive.ramped + clip(duty - drive.ramped, -most, most)
     if drive.top_speed:
         error = duty * drive.top_speed - speed * math.copysign(1.0, drive.full_torque)
         drive.speed_integral = clip(drive.speed_integral + drive.speed_ki * error * step_s, -1.0, 1.0)

@@ -28,8 +28,7 @@ MOTOR = layout(
     coupling=layout(stiffness=float, damping=float, half_gap=float),
     driven=BODY,  # The mass behind the coupling.
     brake_delay_s=float,
-    encoder=layout(counts_per_unit=float, noise_counts=float, on_load=bool, index_rate=float, index_at=float),
-    switches=layout(low=float, high=float),
+    encoder=layout(counts_per_unit=float, noise_counts=float, on_load=bool),
     # The rig as it begins, then after each scheduled change, then one that never comes.
     conditions=(CONDITION, MAX_CHANGES + 2),
     condition=int,
@@ -56,16 +55,8 @@ def make(settings: MotorSettings, counts_per_unit: float, seed: int = 0) -> Plan
         warm_up_s=friction.warm_up_s,
         load=(load.constant, load.spring, load.gravity, load.rest_position),
         brake_delay_s=math.inf if settings.brake_delay_s is None else settings.brake_delay_s,
-        switches=settings.limit_switches or (-math.inf, math.inf),
     )
-    fill(
-        state["encoder"],
-        counts_per_unit=counts_per_unit,
-        noise_counts=encoder.noise_counts,
-        on_load=encoder.on_load and coupling is not None,
-        index_rate=1 / (encoder.index_spacing or math.inf),
-        index_at=encoder.index_position,
-    )
+    state["encoder"] = (counts_per_unit, encoder.noise_counts, encoder.on_load and coupling is not None)
     _load_conditions(state["conditions"], settings)
     state["ports"]["position"][0] = settings.start_position
     state["ports"]["count"][0] = math.floor(settings.start_position * counts_per_unit + 0.5)
@@ -182,11 +173,6 @@ def _pull(state: Record, step_s: float) -> float:
 def _measure(state: Record) -> None:
     ports, encoder = state.ports, state.encoder
     body = state.driven if encoder.on_load else state.rotor
-    index_before = math.floor((ports.position[0] - encoder.index_at) * encoder.index_rate)
-    ports.index_passes += abs(
-        math.floor((body.position - encoder.index_at) * encoder.index_rate) - index_before
-    )
-    ports.limit_switch = int(body.position >= state.switches.high) - int(body.position <= state.switches.low)
     ports.position[0] = body.position
     ports.speed[0] = body.speed
     ports.current_a[0] = state.drive.torque * state.drive.amps_per_torque

@@ -36,7 +36,6 @@ class _Drive(Settings, frozen=True, kw_only=True, tag_field="kind"):
     dead_zone: Share = 0.0
     command_bits: Annotated[int, msgspec.Meta(ge=1, le=32)] | None = None  # Besides the sign.
     reversed: bool = False
-    ramp_s: NonNegative = 0.0  # From zero to full command.
     speed_loop: SpeedLoop | None = None
 
 
@@ -126,8 +125,6 @@ class Coupling(Settings, frozen=True, kw_only=True):
 class Encoder(Settings, frozen=True, kw_only=True):
     noise_counts: NonNegative = 0.0  # RMS, before rounding.
     on_load: bool = False  # Behind the coupling.
-    index_spacing: Positive | None = None
-    index_position: float = 0.0
 
 
 class Change(Settings, frozen=True, kw_only=True):
@@ -151,7 +148,6 @@ class MotorSettings(Settings, frozen=True, kw_only=True, tag_field="plant", tag=
     coupling: Coupling | None = None
     encoder: Encoder = Encoder()
     start_position: float = 0.0
-    limit_switches: tuple[float, float] | None = None
     brake_delay_s: NonNegative | None = None  # A brake grips once the command has been 0 for so long.
     changes: Annotated[tuple[Change, ...], msgspec.Meta(max_length=MAX_CHANGES)] = ()
     step_s: Annotated[float, msgspec.Meta(ge=1e-6, le=0.01)] = 0.0005  # The integrator's longest.
@@ -159,8 +155,6 @@ class MotorSettings(Settings, frozen=True, kw_only=True, tag_field="plant", tag=
     def __post_init__(self) -> None:
         if self.jitter_s > self.lag_s:
             raise ValueError(f"jitter_s = {self.jitter_s} is more than lag_s = {self.lag_s}. Lower it")
-        if self.limit_switches and not self.limit_switches[0] < self.limit_switches[1]:
-            raise ValueError("limit_switches is crossed. Give the lower one first")
         if self.coupling_step_s < 1e-6:
             raise ValueError("the coupling is too stiff to simulate. Soften it, or leave it out")
 

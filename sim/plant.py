@@ -15,8 +15,6 @@ PORTS = layout(
     count=(int, MAX_AXES),
     speed=(float, MAX_AXES),
     current_a=(float, MAX_AXES),  # NaN where the plant has no current.
-    limit_switch=int,  # -1 or 1 while the switch at that end is open.
-    index_passes=int,  # Of the encoder's index, since the start.
 )
 
 

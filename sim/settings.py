@@ -3,7 +3,9 @@
 from typing import TypeAlias
 
 from stiction.sim.motor_settings import MotorSettings
+from stiction.sim.paper import PaperSettings
+from stiction.sim.scara import ScaraSettings
 
-__all__ = ["MotorSettings", "PlantSettings"]
+__all__ = ["MotorSettings", "PaperSettings", "PlantSettings", "ScaraSettings"]
 
-PlantSettings: TypeAlias = MotorSettings
+PlantSettings: TypeAlias = MotorSettings | PaperSettings | ScaraSettings
