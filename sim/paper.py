@@ -71,10 +71,6 @@ def advance(state: Record, duration_s: float) -> None:
     ports = state.ports
     ports.time_s += duration_s
     state.pending_s += duration_s
-    # A real clock's jitter must not give one tick two steps and the next one none.
-    steps = round(state.pending_s / PERIOD_S)
-    if duration_s > PERIOD_S / 2 and abs(state.pending_s - steps * PERIOD_S) < PERIOD_S / 4:
-        state.pending_s = steps * PERIOD_S
     while state.pending_s > PERIOD_S - 1e-9:
         state.pending_s -= PERIOD_S
         drive = 0.0 if ports.unpowered else FULL_SCALE * ports.command[0]

@@ -20,6 +20,7 @@ MAX_POLE = 0.999  # Eq. 4.
 # Far past where tanh saturates, so these bind only on a signal that is broken or was never scaled.
 MAX_WEIGHT = 100.0
 MAX_INPUT = 1e3
+MIN_SHARE = 1e-9
 
 
 class RtnnSettings(Settings, frozen=True, kw_only=True):
@@ -111,10 +112,17 @@ def rtnn_step(net: Record) -> float:
 @kernel
 def rtnn_learn(net: Record, error: float) -> None:
     """Learn from `error`, the target less the last output, by the training that was chosen."""
-    if net.uses_ekf:
-        rtnn_filter(net, error)
-    else:
-        rtnn_backpropagate(net, error)
+    rtnn_learn_share(net, error, 1.0)
+
+
+@kernel
+def rtnn_learn_share(net: Record, error: float, share: float) -> None:
+    """`rtnn_learn` from a sample that counts for `share` of one."""
+    if share > MIN_SHARE:
+        if net.uses_ekf:
+            rtnn_filter(net, error, net.noise / share)
+        else:
+            rtnn_backpropagate(net, share * error)
 
 
 @kernel
@@ -152,10 +160,10 @@ def rtnn_gradient(net: Record) -> None:
 
 
 @kernel
-def rtnn_filter(net: Record, error: float) -> None:
+def rtnn_filter(net: Record, error: float, noise: float) -> None:
     """One EKF step over all the weights."""
     rtnn_gradient(net)
-    if not ekf_correct(net.ekf, error, net.noise):
+    if not ekf_correct(net.ekf, error, noise):
         return
     gain = net.ekf.gain
     for i in range(len(net.state)):
