@@ -73,6 +73,26 @@ class Recording:
         return None
 
     @functools.cached_property
+    def tick_count(self) -> int:
+        """How many ticks the chunks claim to hold, found without unpacking them."""
+        heads = (
+            head.ljust(_CHUNK_HEAD.size, b"\0") for _, head in self._bodies(Opcode.CHUNK, _CHUNK_HEAD.size)
+        )
+        sizes = (_CHUNK_HEAD.unpack(head)[0] for head in heads)
+        return int(sum(size for size in sizes if size <= _MAX_CHUNK_BYTES)) // self._message.itemsize
+
+    def flaws(self) -> list[str]:
+        """What a reader of the ticks should be told. Ask after reading them."""
+        found = list((self.ending or {}).get("inherited_flaws", ()))
+        if self.ending is None:
+            found.append("The run left no ending: it was killed, lost its disk, or was still going.")
+        elif dropped := self.ending.get("dropped_rows"):
+            found.append(f"{dropped} ticks were not recorded, because they could not be written in time.")
+        if self.damaged:
+            found.append(f"The file is damaged, first at byte {min(self.damaged)}. Those ticks are left out.")
+        return list(dict.fromkeys(found))
+
+    @functools.cached_property
     def row_layout(self) -> Layout:
         """Today's `ROW`, and after it any field that only the file has."""
         stored = self.tick_layout
@@ -165,7 +185,7 @@ class Recording:
             raise ValueError("a chunk fails its checksum")
         return plain
 
-    def _bodies(self, wanted: Opcode) -> Iterator[tuple[int, bytes]]:
+    def _bodies(self, wanted: Opcode, most: int = _MAX_CHUNK_BYTES) -> Iterator[tuple[int, bytes]]:
         """Each such record's offset and content. This needs no index, which a killed run has not written."""
         with self.path.open("rb") as file:
             size = os.fstat(file.fileno()).st_size
@@ -178,7 +198,7 @@ class Recording:
                     return
                 if opcode in _BODY and end <= size and length <= _MAX_CHUNK_BYTES:
                     if opcode == wanted:
-                        yield offset, file.read(length)
+                        yield offset, file.read(min(length, most))
                     offset, sound_offset = end, offset
                     continue
                 # Either the file was cut here, or this record or the previous one's length is damaged.

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import threading
-import time
 import zlib
 from pathlib import Path
 
@@ -22,32 +21,15 @@ from stiction.controller.runtime.recording import Recorder, Recording
 from stiction.controller.runtime.rows import ROW
 from stiction.errors import InputError
 from stiction.records import MAX_AXES
+from tests.recordings import random_rows, wait_until
 
 SETTINGS = {"rig_name": "bänk", "axes": 1, "period_s": 0.01, "started": "2026-01-02T03:04:05+00:00"}
-
-
-def random_rows(count, axes=1, row=ROW):
-    """Any bits at all, so NaNs with payloads and subnormals too."""
-    rows = np.frombuffer(np.random.default_rng(count).bytes(count * row.itemsize), row).copy()
-    rows["tick"] = np.arange(count)
-    rows["time_s"] = rows["tick"] * 0.01
-    for name in row.names:
-        if row[name].shape == (MAX_AXES,):
-            rows[name][:, axes:] = 0
-    return rows
 
 
 def record(rows, axes=1, row=ROW):
     with Recorder("run.mcap", SETTINGS | {"axes": axes}, b"\x00state\xff", row=row) as recorder:
         recorder.write(rows)
     return Path("run.mcap")
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)
 
 
 class Disk:
