@@ -2,13 +2,13 @@
 
 import io
 from pathlib import Path
-
-import matplotlib
-from matplotlib.figure import Figure
-from matplotlib.rcsetup import cycler
+from typing import TYPE_CHECKING
 
 from stiction.errors import InputError
 from stiction.storage import write_atomically
+
+if TYPE_CHECKING:  # Pages share the colours, and should not wait for Matplotlib.
+    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7a5195", "#8c6d31")
@@ -25,7 +25,7 @@ _STYLE = {
     "axes.grid": True,
     "axes.labelcolor": INK,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={[colour[1:] for colour in COLOURS]})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlelocation": "left",
@@ -45,8 +45,11 @@ _STYLE = {
 }
 
 
-def new_figure(width_in: float = WIDTH_IN, height_in: float = 4.0) -> Figure:
+def new_figure(width_in: float = WIDTH_IN, height_in: float = 4.0) -> "Figure":
     """An empty figure in the house style. Add axes with `figure.subplots(...)`."""
+    import matplotlib
+    from matplotlib.figure import Figure
+
     matplotlib.rcParams.update(_STYLE)  # type: ignore[arg-type]
     return Figure(figsize=(width_in, height_in), layout="constrained")
 
@@ -56,7 +59,7 @@ def plain(text: str) -> str:
     return text.replace("$", r"\$")
 
 
-def save(figure: Figure, path: Path) -> None:
+def save(figure: "Figure", path: Path) -> None:
     """Write `figure` in the format that the name's ending says. The caller decides on overwriting."""
     kind = path.suffix.lower().removeprefix(".")
     if kind not in ("png", "pdf", "svg"):

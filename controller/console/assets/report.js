@@ -1,0 +1,46 @@
+// Draws the sections that report/charts.py describes.
+
+function extent(charts) {
+  let [least, most] = [Infinity, -Infinity];
+  for (const value of charts.flatMap((chart) => chart.lines.flatMap((line) => line.curve[1]))) {
+    if (value !== null) [least, most] = [Math.min(least, value), Math.max(most, value)];
+  }
+  return least <= most ? [least, most] : [0, 1];
+}
+
+function table(chart) {
+  // An empty bar rests on the floor of the logarithmic scale.
+  const lift = (line, value) => (line.style === "bars" ? value || 0.5 : value);
+  const tables = chart.lines.map((line) => [line.curve[0], line.curve[1].map((value) => lift(line, value))]);
+  return tables.length ? uPlot.join(tables) : [[]];
+}
+
+function drawSection(section, parent) {
+  const block = element("section", parent);
+  block.id = section.name;
+  element("h2", block, "", section.title);
+  element("p", block, "note", section.note);
+  const grid = element("div", block, section.aligned ? "grid aligned" : "grid");
+  grid.style.setProperty("--columns", section.rows[0].length);
+  for (const row of section.rows) {
+    row.forEach((chart, column) => {
+      const options = { scales: {} };
+      if (section.aligned) {
+        // Runs side by side share a vertical scale, until one is zoomed.
+        const [least, most] = extent(row.filter((other) => other.y_label === chart.y_label));
+        const whole = (plot) => plot.scales.x.min <= plot.data[0][0] && plot.scales.x.max >= plot.data[0].at(-1);
+        const range = (plot, low, high) => uPlot.rangeNum(...(whole(plot) ? [least, most] : [low, high]), 0.1, true);
+        options.scales.y = { range };
+        options.cursor = { sync: { key: `${section.name} ${column}` } };
+      } else if (chart.lines[0]?.style === "bars") {
+        options.scales.y = { range: (plot, low, high) => [0.5, 2 * high] };
+      }
+      const last = row === section.rows.at(-1);
+      makeChart(grid, { ...chart, x_label: last ? chart.x_label : "" }, table(chart), options);
+    });
+  }
+}
+
+for (const section of JSON.parse(document.getElementById("charts").textContent)) {
+  drawSection(section, document.getElementById(section.name.startsWith("fault") ? "faults" : "sections"));
+}

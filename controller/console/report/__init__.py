@@ -1,0 +1,1 @@
+"""Reports: recordings boiled down to charts, as one page or as figures."""

@@ -1,0 +1,1 @@
+"""The live page: watch and steer a rig from a browser."""
