@@ -20,7 +20,7 @@ _SPOIL_IF_SLOW = ("late", "split")
 
 
 @kernel
-def _measure(sample: Record, ports: Record, axes: int, measures_speed: bool, flags: int) -> None:
+def measure(sample: Record, ports: Record, axes: int, measures_speed: bool, flags: int) -> None:
     sample.fresh = True
     sample.flags = flags
     sample.device_code = 0
@@ -122,7 +122,7 @@ class Shim:
         plant = self.machine.plant
         self._sample = sample
         self._measure = bind(
-            _measure, sample, plant.state["ports"], plant.axes, plant.measures_speed, then=(0,)
+            measure, sample, plant.state["ports"], plant.axes, plant.measures_speed, then=(0,)
         )
 
     def _restart(self) -> None:
