@@ -41,7 +41,7 @@ def design_feedback(model: MotorModel, period_s: float, resolution: float) -> Ga
     if not (found.stable and found.sensitivity_peak <= MAX_SENSITIVITY):
         raise RefusedError(
             f"No PID holds this rig with a sensitivity peak of {MAX_SENSITIVITY:g} at a lag of "
-            f"{model.lag_s * 1e3:.3g} ms. Shorten the period or the link's delay, or give gains in the rig file."
+            f"{model.lag_s * 1e3:.3g} ms. Shorten the period or the lag, or give gains in the rig file."
         )
     return gains
 
