@@ -4,12 +4,14 @@
 """
 
 import math
+from typing import Annotated
 
+import msgspec
 import numpy as np
 
 from stiction.kernel import kernel
 from stiction.records import Record, allocate, fill, layout
-from stiction.settings import NonNegative, Positive, Settings
+from stiction.settings import NonNegative, Settings
 from stiction.sim.plant import PORTS, Plant
 
 JOINTS = 3
@@ -24,14 +26,16 @@ NOISE_SAMPLES = 2048  # Drawn beforehand, so that a run depends on its seed alon
 
 
 class ScaraSettings(Settings, frozen=True, kw_only=True, tag_field="plant", tag="scara"):
-    mass_scale: Positive = 1.0  # Multiplies M and C.
+    mass_scale: Annotated[float, msgspec.Meta(ge=0.1)] = 1.0  # Multiplies M and C.
     command_noise: NonNegative = 0.0  # RMS, as a fraction of each joint's command.
+    disturbance: NonNegative = 1.0  # Multiplies the paper's 3 sin(3t) + 5 sin(2t).
 
 
 VECTOR = (float, JOINTS)
 STATE = layout(
     ports=PORTS,
     mass_scale=float,
+    disturbance=float,
     noise=(float, (NOISE_SAMPLES, JOINTS)),
     torque=VECTOR,
     # Runge-Kutta's trial point, its acceleration, and the weighted sums of its stages.
@@ -47,7 +51,7 @@ def make(settings: ScaraSettings, seed: int = 0) -> Plant:
     """The arm at rest, stretched out."""
     state = allocate(STATE)
     noise = np.random.default_rng(seed).normal(0.0, settings.command_noise, (NOISE_SAMPLES, JOINTS))
-    fill(state, mass_scale=settings.mass_scale, noise=noise)
+    fill(state, mass_scale=settings.mass_scale, disturbance=settings.disturbance, noise=noise)
     fill(state["ports"], current_a=math.nan)
     return Plant(state, advance, axes=JOINTS, counts=False, measures_speed=True)
 
@@ -91,7 +95,7 @@ def _runge_kutta(state: Record, step_s: float) -> None:
 def _accelerate(state: Record, time_s: float) -> None:
     """Solve the dynamics at the trial point."""
     speed, free, scale = state.speed, state.acceleration, state.mass_scale
-    disturbance = 3.0 * math.sin(3.0 * time_s) + 5.0 * math.sin(2.0 * time_s)
+    disturbance = state.disturbance * (3.0 * math.sin(3.0 * time_s) + 5.0 * math.sin(2.0 * time_s))
     for joint in range(JOINTS):
         friction = VISCOUS * speed[joint] + COULOMB * np.sign(speed[joint])
         free[joint] = state.torque[joint] - friction - disturbance

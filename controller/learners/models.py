@@ -229,7 +229,7 @@ class PublishedSafis(_RuleBase):
 def _check_weights(weights: int) -> None:
     if weights > MAX_WEIGHTS:
         raise InputError(
-            f"That makes {weights} weights, and the limit is {MAX_WEIGHTS}. Use fewer inputs, states or rules."
+            f"That makes {weights} weights, over the limit of {MAX_WEIGHTS}. Use fewer states or rules."
         )
 
 
