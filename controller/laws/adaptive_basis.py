@@ -67,10 +67,10 @@ def basis_step(basis: Record, signals: Record, terms: Record) -> None:
     """Move the contacts through one tick, and fill `terms` with inertia, viscous and all friction."""
     for term in range(FIRST_FRICTION, TERMS):
         terms[term] = 0.0
-    first = before = speed_at(signals, 0, basis.lead, basis.period_s)
+    first = before = speed_at(signals.reference[0], basis.lead, basis.period_s)
     basis.speed = 0.0
     for substep in range(1, SUBSTEPS + 1):
-        after = speed_at(signals, 0, basis.lead + substep / SUBSTEPS, basis.period_s)
+        after = speed_at(signals.reference[0], basis.lead + substep / SUBSTEPS, basis.period_s)
         basis.speed += 0.5 * (before + after) / SUBSTEPS
         if before * after < 0.0:
             share = before / (before - after)

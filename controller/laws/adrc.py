@@ -59,9 +59,9 @@ def adrc_step(state: Record, signals: Record) -> None:
         estimate.disturbance += state.correction.disturbance * surprise
 
     error = signals.reference[0, NOW] - estimate.position
-    speed_error = state.speed_share * speed_at(signals, 0, 0.0, period_s) - estimate.speed
+    speed_error = state.speed_share * speed_at(signals.reference[0], 0.0, period_s) - estimate.speed
     feedback = state.bandwidth * (state.bandwidth * error + 2.0 * speed_error) - estimate.disturbance
-    change = speed_at(signals, 0, state.lead + 1.0, period_s) - speed_at(signals, 0, state.lead, period_s)
+    change = speed_at(signals.reference[0], state.lead + 1.0, period_s) - speed_at(signals.reference[0], state.lead, period_s)
     send(signals, 0, feedback / state.gain, state.acceleration_share * change / (period_s * state.gain))
 
 

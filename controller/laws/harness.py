@@ -81,8 +81,8 @@ def harness_observe(harness: Record, signals: Record) -> None:
     harness.position, harness.error = position, signals.reference[0, NOW] - position
     harness.learns = harness.steady_ticks > DELAY_TICKS and signals.learning != Learning.FROZEN
     if not harness.alone:
-        first = speed_at(signals, 0, harness.lead, period_s)
-        last = speed_at(signals, 0, harness.lead + 1.0, period_s)
+        first = speed_at(signals.reference[0], harness.lead, period_s)
+        last = speed_at(signals.reference[0], harness.lead + 1.0, period_s)
         harness.direction = mean_direction(first, last, harness.smoothing)
         harness.wanted_speed = 0.5 * (first + last)
         harness.wanted_acceleration = (last - first) / period_s

@@ -30,8 +30,8 @@ PID_FF = layout(feedback=FEEDBACK, lead=float, **dict.fromkeys(TERMS, float))
 @kernel
 def pid_ff_step(state: Record, signals: Record) -> None:
     period_s, reference = state.feedback.period_s, signals.reference[0, NOW]
-    first = speed_at(signals, 0, state.lead, period_s)
-    last = speed_at(signals, 0, state.lead + 1.0, period_s)
+    first = speed_at(signals.reference[0], state.lead, period_s)
+    last = speed_at(signals.reference[0], state.lead + 1.0, period_s)
     direction = mean_direction(first, last, state.smoothing_speed)
     feedforward = (
         state.inertia * (last - first) / period_s

@@ -4,7 +4,7 @@ import math
 
 from stiction.controller.laws.interface import AHEAD, NOW
 from stiction.kernel import clip, kernel
-from stiction.records import Record
+from stiction.records import Floats
 
 
 def lead_ticks(lag_s: float, period_s: float) -> float:
@@ -13,13 +13,12 @@ def lead_ticks(lag_s: float, period_s: float) -> float:
 
 
 @kernel
-def speed_at(signals: Record, axis: int, ticks: float, period_s: float) -> float:
-    """The reference's speed, `ticks` from now.
+def speed_at(reference: Floats, ticks: float, period_s: float) -> float:
+    """The speed `ticks` from now, in one axis's window of positions.
 
     It runs straight between the mean speeds of neighbouring ticks. A smoother curve would swing
     past zero where a move ends, and flip the friction term.
     """
-    reference = signals.reference[axis]
     place = clip(ticks, -1.5, AHEAD - 0.5) + NOW - 0.5
     slot = min(math.floor(place), NOW + AHEAD - 2)
     before, after = reference[slot + 1] - reference[slot], reference[slot + 2] - reference[slot + 1]
