@@ -42,7 +42,7 @@ class NetworkSettings(SafisSettings, frozen=True, kw_only=True):
     max_distance: Positive = 0.4
     prior: Positive = 0.01
     drift: NonNegative = 1e-8
-    noise: Positive = 1e-2
+    noise: Positive = 0.1
 
 
 class Options(HarnessOptions, frozen=True, kw_only=True):

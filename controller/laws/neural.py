@@ -40,11 +40,11 @@ LEARNER, ACTOR = range(2)
 class ControllerSettings(MultiModelSettings, frozen=True, kw_only=True):
     """A network that drives the plant learns more slowly than one that only watches."""
 
-    rate: NonNegative = 0.02
-    momentum: NonNegative = 0.02
+    rate: NonNegative = 0.05
+    momentum: NonNegative = 0.05
     prior: Positive = 0.1
     drift: NonNegative = 1e-6
-    noise: Positive = 1.0
+    noise: Positive = 0.1
     spread: Positive = 0.3
 
 

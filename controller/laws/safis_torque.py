@@ -187,4 +187,4 @@ class SafisTorque(Law):
                 *[(4 * guess) ** 2] * JOINTS,
             ]
             ekf["prior"][: len(common)] = ekf["diagonal"][: len(common)] = common
-            network["prior"] = [(0.01 * torque) ** 2, *[guess**2] * (JOINTS + PRODUCTS)]
+            network["prior"] = [(0.01 * torque) ** 2, *[(0.3 * guess) ** 2] * JOINTS, *[guess**2] * PRODUCTS]
