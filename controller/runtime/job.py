@@ -29,6 +29,7 @@ class Job:
     learning: Learning = Learning.ON
     homing: bool = False  # Limit switches reach the law, and the travel is not known.
     serving: bool = False  # Start disarmed, and outlive stops and faults.
+    keeps_rows: bool = True  # False for a run of any length: only `watch` then sees the rows.
 
 
 @dataclass(frozen=True)

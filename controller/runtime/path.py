@@ -1,12 +1,13 @@
 """A reference as a function of the tick: a table, plus a ramp, plus sines."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 
 import numpy as np
 
+from stiction.errors import InputError
 from stiction.kernel import kernel
-from stiction.records import MAX_AXES, Floats, Record, fill, layout
+from stiction.records import Floats, Record, fill, layout
 
 MAX_SINES = 8
 
@@ -31,21 +32,19 @@ class Path:
     sines: tuple[Sine, ...] = ()
     speed_mode: bool = False  # The values are speeds.
 
+    def __post_init__(self) -> None:
+        numbers = [self.slope, *(number for sine in self.sines for number in astuple(sine))]
+        if not (self.table.size and np.isfinite(self.table).all() and np.isfinite(numbers).all()):
+            raise InputError("The reference is empty, or holds NaN or infinity. Give finite numbers.")
+        if len(self.sines) > MAX_SINES:
+            raise InputError(f"A reference may hold {MAX_SINES} sines at most. Use a file for more.")
+
     def load(self, path: Record, period_s: float) -> Floats:
         """Fill the record `path`, and return the table as `path_at` wants it."""
         fill(path, repeats=self.repeats, slope=self.slope, sine_count=len(self.sines), period_s=period_s)
         for slot, sine in enumerate(self.sines):
             path["sines"][slot] = (sine.amplitude, math.tau * sine.frequency_hz, sine.phase_rad)
-        return np.array(self.table, dtype=float, order="C").reshape(len(self.table), -1)[:, :MAX_AXES]
-
-    def bounds(self, duration_s: float) -> tuple[float, float]:
-        """The least and the most that the path can reach."""
-        swing = sum(abs(sine.amplitude) for sine in self.sines)
-        drift = self.slope * duration_s if self.slope else 0.0
-        return (
-            float(self.table.min()) - swing + min(drift, 0.0),
-            float(self.table.max()) + swing + max(drift, 0.0),
-        )
+        return np.array(self.table, dtype=float, order="C").reshape(len(self.table), -1)
 
 
 @kernel
@@ -59,3 +58,16 @@ def path_at(path: Record, table: Floats, axis: int, tick: int) -> float:
         sine = path.sines[slot]
         value += sine.amplitude * math.sin(sine.rate_rad_s * time_s + sine.phase_rad)
     return value
+
+
+@kernel
+def path_extent(path: Record, table: Floats, ticks: int, integrate: bool) -> tuple[float, float]:
+    """The least and the most that the path, or its integral, reaches on any axis."""
+    least, most = math.inf, -math.inf
+    for axis in range(table.shape[1]):
+        value = 0.0
+        for tick in range(ticks):
+            sample = path_at(path, table, axis, tick)
+            value = value + sample * path.period_s if integrate else sample
+            least, most = min(least, value), max(most, value)
+    return least, most

@@ -2,7 +2,9 @@
 
 import enum
 
-from stiction.records import MAX_AXES, layout
+import numpy as np
+
+from stiction.records import MAX_AXES, Rows, layout
 
 
 class State(enum.IntEnum):
@@ -60,3 +62,9 @@ ROW = layout(
     change=int,
     change_value=(float, CHANGE_VALUES),
 )
+
+
+def join_rows(batches: list[Rows]) -> Rows:
+    """One array from many, copied as whole rows and not field by field."""
+    plain = f"V{ROW.itemsize}"
+    return np.concatenate([np.empty(0, plain), *(batch.view(plain) for batch in batches)]).view(ROW)

@@ -1,0 +1,212 @@
+"""The one loop. It is handed a rig, a clock and a law, and never asks which."""
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numba
+import numpy as np
+
+from stiction.controller.laws.interface import Law
+from stiction.controller.runtime.channel import Channel
+from stiction.controller.runtime.clock import Clock
+from stiction.controller.runtime.faults import Fault, Trip
+from stiction.controller.runtime.job import Job, Outcome
+from stiction.controller.runtime.odometer import believe
+from stiction.controller.runtime.plan import check_position, describe_rig, plan
+from stiction.controller.runtime.rows import Change, State, join_rows
+from stiction.controller.runtime.tick import Action, decide, observe, report
+from stiction.errors import RefusedError, StictionError
+from stiction.firmware_bridge.rig import Rig
+from stiction.kernel import bind
+from stiction.records import Record, Rows, cells, fill
+
+# On the virtual clock, rows are handed over once in so many ticks.
+BATCH_TICKS = 512
+_READ_ATTEMPTS = 10
+
+
+class LawHungError(BaseException):
+    """Raised into a law that does not return."""
+
+
+def bind_law(law: Law, signals: Record) -> Callable[[], None]:
+    """The law's step, ready to call. Plain Python gets records with attributes, as kernels do."""
+    records: list[Any] = [law.state, signals]
+    if not numba.extending.is_jitted(law.step):
+        records = [cells(one).view(np.recarray)[0] if isinstance(one, np.void) else one for one in records]
+    return bind(law.step, *records)
+
+
+class Loop:
+    """A `Runner` in this process. Making one opens the rig; `close` lets it go."""
+
+    def __init__(
+        self, rig: Rig, clock: Clock, period_s: float, counts_per_unit: float, channel: Channel | None = None
+    ) -> None:
+        self.rig, self.clock, self.period_s = rig, clock, period_s
+        self.channel = channel or Channel()
+        self.core = self.channel.core
+        self._sample = self.core["sample"]
+        self._outside: tuple[Fault, float] | None = None
+        self._detail = ""
+        self.ending = False
+        self.refusal = ""  # Why the last live request to arm failed.
+        self.info = rig.open()
+        self.resolution = 1.0 / counts_per_unit if self.info.counts else 0.0
+        describe_rig(self.core, self.info, period_s, self.resolution)
+
+    def __enter__(self) -> "Loop":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.rig.close()
+
+    def position(self) -> float:
+        """Where the first axis stands now."""
+        odometer = self.core["odometer"]
+        for _ in range(_READ_ATTEMPTS):
+            self.clock.sleep(self.period_s)
+            self.rig.read(self._sample)
+            if self._sample["fresh"]:
+                odometer["age_s"] = self.period_s
+                believe(odometer, self._sample)
+                # How long ago the last sample was is not known, so neither is the speed.
+                fill(odometer, speed=0.0, speed_gained=0.0)
+                return float(odometer["position"][0])
+        raise RefusedError(
+            "The device does not answer. Check its cable and power, then run `stiction doctor`."
+        )
+
+    def set_position(self, position: float) -> None:
+        """Move the origin, so that where the first axis stands now is called `position`."""
+        shift = position - self.position()
+        for name in ("origin", "measured", "position"):
+            self.core["odometer"][name][0] += shift
+
+    def interrupt(self, fault: Fault, value: float = 0.0) -> None:
+        """Cut the motor on the next tick and end the job. Safe in a signal handler."""
+        self._outside = self._outside or (fault, value)
+        self.ending = True
+
+    def prepare(self, job: Job) -> None:
+        """All that is slow, or may be refused, before the motor is armed."""
+        self.position()
+        table = plan(self.core, job, self.info)
+        self.channel.counters["collected"] = 0
+        while self.channel.counters["taken"] < self.channel.counters["posted"]:
+            self.channel.take()
+        self._job, self._detail, self._outside, self.ending = job, "", None, False
+        self._observe = bind(observe, self.core, table, then=(0,))
+        self._step = bind_law(job.law, self.core["signals"])
+        self._decide = bind(decide, self.core)
+        self._report = bind(report, self.core, self.channel.ring, then=(0, 0, 0))
+
+    def run(self, job: Job, watch: Callable[[Rows], None] | None = None) -> Outcome:
+        """Run `job` to its end, and show `watch` each new batch of rows."""
+        kept: list[Rows] = []
+
+        def hand_over() -> None:
+            rows = self.channel.collect(final=True)
+            if watch and len(rows):
+                watch(rows)
+            if job.keeps_rows:
+                kept.append(rows)
+
+        self.prepare(job)
+        trip = self.execute(hand_over)
+        hand_over()
+        return Outcome(join_rows(kept), trip)
+
+    def execute(self, between: Callable[[], None]) -> Trip | None:
+        """Run the prepared job. `between` is called after each tick, or each batch of virtual ones."""
+        try:
+            if not self._job.serving:
+                self.rig.arm()
+                self.core["change"] = Change.ARM
+            self._run_ticks(between)
+        except BaseException:
+            self.rig.disarm()
+            raise
+        return read_trip(self.core, self._detail)
+
+    def _run_ticks(self, between: Callable[[], None]) -> None:
+        rig, clock, core, sample = self.rig, self.clock, self.core, self._sample
+        observe, step, decide, report = self._observe, self._step, self._decide, self._report
+        command = core["command"][: self.info.axes]
+        posted, taken = (cells(self.channel.counters)[name].data for name in ("posted", "taken"))
+        stopwatch_ns, write = time.perf_counter_ns, int(Action.WRITE)
+        overrun_ns = round(core["guard"]["overrun_s"] * 1e9)
+        batch = BATCH_TICKS if clock.virtual else 1
+        until_batch, lasting = batch, self._job.serving
+
+        clock.start(self.period_s)
+        while True:
+            tick = clock.wait()
+            if posted[0] != taken[0] and core["change"] == Change.NONE:
+                self._take_change()
+            rig.read(sample)
+            sampled_ns = stopwatch_ns()
+            if observe(tick):
+                try:
+                    step()
+                except (Exception, LawHungError) as error:
+                    self._blame_law(error)
+            # A process that was frozen in mid-tick must not wake the motor with an old command.
+            held_ns = clock.now_ns() - clock.deadline_ns
+            if held_ns > overrun_ns and core["state"] == State.ARMED:
+                self._outside = self._outside or (Fault.OVERRUN, held_ns * 1e-9)
+            if self._outside:
+                (core["outside_fault"], core["outside_value"]), self._outside = self._outside, None
+            action = decide()
+            compute_ns = stopwatch_ns() - sampled_ns
+            if action == write:
+                rig.write(command)
+            else:
+                self._act(action, command)
+            report(clock.lateness_ns, compute_ns, held_ns)
+
+            if action != write and action != Action.FALL_SILENT and (self.ending or not lasting):
+                return
+            until_batch -= 1
+            if not until_batch:
+                until_batch = batch
+                between()
+
+    def _act(self, action: int, command: Any) -> None:
+        if action == Action.CUT:
+            self.rig.disarm()
+        elif action == Action.FALL_SILENT:
+            self.rig.write(command)
+            self.clock.sleep(float(self.core["signals"]["silence_s"]))
+
+    def _take_change(self) -> None:
+        change, values = self.channel.take()
+        if change == Change.ARM and self.core["state"] == State.DISARMED:
+            try:
+                check_position(self.core)
+                self.rig.arm()
+            except StictionError as error:
+                self.refusal = str(error)
+                return
+        fill(self.core, change=change, change_value=values)
+
+    def _blame_law(self, error: BaseException) -> None:
+        hung = isinstance(error, LawHungError)
+        self._outside = (Fault.LAW_HUNG if hung else Fault.LAW_ERROR, 0.0)
+        frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+        inner = frames[-2 if hung else -1]  # A hang is raised by the signal handler's frame.
+        what = "" if hung else f"{type(error).__name__}: {error}, "
+        self._detail = f"{what}in {inner.f_code.co_filename}, function {inner.f_code.co_name}"
+
+
+def read_trip(core: Record, detail: str = "") -> Trip | None:
+    """The latched fault, if there is one."""
+    guard = core["guard"]
+    if guard["fault"] == Fault.NONE:
+        return None
+    return Trip(Fault(int(guard["fault"])), float(guard["value"]), float(guard["limit"]), detail)

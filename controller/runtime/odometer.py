@@ -1,0 +1,61 @@
+"""From a device's raw count to position and speed."""
+
+from stiction.kernel import kernel
+from stiction.records import MAX_AXES, Record, layout
+
+ODOMETER = layout(
+    axes=int,
+    counts=bool,
+    modulus=int,
+    resolution=float,
+    started=bool,
+    count=(int, MAX_AXES),  # The last raw count that was believed.
+    travelled=(int, MAX_AXES),  # Unwrapped counts since the origin was set,
+    origin=(float, MAX_AXES),  # and the position then.
+    measured=(float, MAX_AXES),  # The last position that was believed,
+    age_s=float,  # and how old it is.
+    position=(float, MAX_AXES),  # Now: extrapolated if the age is not zero.
+    speed=(float, MAX_AXES),
+    speed_gained=(float, MAX_AXES),  # At the last believed sample.
+)
+
+
+@kernel
+def count_step(count: int, earlier: int, modulus: int) -> int:
+    """The shorter way round from one raw count to the next."""
+    if modulus == 0:
+        return count - earlier
+    return (count - earlier + modulus // 2) % modulus - modulus // 2
+
+
+@kernel
+def sampled_position(odometer: Record, sample: Record, axis: int) -> float:
+    """Where `sample` says that the axis is."""
+    if not odometer.counts:
+        return float(odometer.origin[axis] + sample.position[axis])
+    step = count_step(sample.count[axis], odometer.count[axis], odometer.modulus) if odometer.started else 0
+    return float(odometer.origin[axis] + (odometer.travelled[axis] + step) * odometer.resolution)
+
+
+@kernel
+def believe(odometer: Record, sample: Record) -> None:
+    """Take `sample` as the truth."""
+    for axis in range(odometer.axes):
+        position = sampled_position(odometer, sample, axis)
+        if odometer.started:
+            speed = (position - odometer.measured[axis]) / odometer.age_s
+            odometer.speed_gained[axis] = speed - odometer.speed[axis]
+            odometer.speed[axis] = speed
+            odometer.travelled[axis] += count_step(sample.count[axis], odometer.count[axis], odometer.modulus)
+        odometer.count[axis] = sample.count[axis]
+        odometer.measured[axis] = odometer.position[axis] = position
+    odometer.started = True
+    odometer.age_s = 0.0
+
+
+@kernel
+def extrapolate(odometer: Record, elapsed_s: float) -> None:
+    """Let time pass at the last speed."""
+    odometer.age_s += elapsed_s
+    for axis in range(odometer.axes):
+        odometer.position[axis] = odometer.measured[axis] + odometer.speed[axis] * odometer.age_s

@@ -1,0 +1,249 @@
+"""The compiled halves of a tick: `observe` before the law, `decide` after it, and then `report`."""
+
+import enum
+import math
+
+from stiction.controller.laws.interface import AHEAD, NOW, SIGNALS
+from stiction.controller.runtime.faults import Fault
+from stiction.controller.runtime.guard import (
+    GUARD,
+    admit,
+    check_device,
+    check_heat,
+    check_motion,
+    is_possible,
+    start_watching,
+    trip,
+)
+from stiction.controller.runtime.odometer import ODOMETER, believe, extrapolate
+from stiction.controller.runtime.rows import CHANGE_VALUES, Change, State
+from stiction.controller.runtime.shaper import SHAPER, Source, advance, hold_speed, is_at_rest, slip, start_at
+from stiction.firmware_bridge.rig import SAMPLE, DeviceFlag
+from stiction.kernel import kernel
+from stiction.records import MAX_AXES, Floats, Record, Rows, layout
+
+# Once the reference has stopped, the axis gets this long to follow before the command is cut.
+SETTLE_S = 0.5
+
+
+class Action(enum.IntEnum):
+    """What the loop does once the tick is decided."""
+
+    IDLE = 0
+    WRITE = 1
+    CUT = 2  # Disarm the device.
+    FALL_SILENT = 3  # Write, then leave the device to its watchdog.
+
+
+CORE = layout(
+    sample=SAMPLE,
+    signals=SIGNALS,
+    odometer=ODOMETER,
+    guard=GUARD,
+    shaper=SHAPER,
+    # The job.
+    period_s=float,
+    polarity=float,
+    follows=bool,  # False for an experiment that makes its own moves.
+    serving=bool,
+    last_tick=int,  # Counted from arming; negative if there is none.
+    rest_position=float,  # NaN if the axis may be left anywhere.
+    rest_speed=float,  # Slower than this, it may be let go.
+    # This tick's other inputs.
+    change=int,
+    change_value=(float, CHANGE_VALUES),
+    outside_fault=int,
+    outside_value=float,
+    # Where things stand.
+    state=int,
+    tick=int,
+    armed_tick=int,
+    stopping=bool,
+    settling_s=float,
+    silent=bool,
+    powered=bool,  # The device was armed, and has not been cut since.
+    in_law=bool,
+    error=(float, MAX_AXES),
+    command=(float, MAX_AXES),  # With the driver's sign.
+    rows=int,  # Reported so far.
+)
+
+
+@kernel
+def _arm(core: Record, table: Floats) -> None:
+    signals, shaper, odometer = core.signals, core.shaper, core.odometer
+    core.state, core.armed_tick, core.powered = State.ARMED.value, core.tick, True
+    core.stopping, core.settling_s, signals.starting = False, 0.0, True
+    start_watching(core.guard, odometer)
+    start_at(shaper, signals.reference, odometer.position, odometer.axes)
+    if core.serving or not core.follows:
+        hold_speed(shaper, 0.0, -1)
+    for _ in range(AHEAD + 1):
+        advance(shaper, table, signals.reference, odometer.axes)
+
+
+@kernel
+def _begin_stop(core: Record) -> None:
+    core.stopping = True
+    hold_speed(core.shaper, 0.0, -1)
+    if not math.isnan(core.rest_position):
+        core.shaper.source, core.shaper.wanted[0] = Source.SET_POINT.value, core.rest_position
+
+
+@kernel
+def _apply_change(core: Record, table: Floats) -> None:
+    signals, shaper, value = core.signals, core.shaper, core.change_value
+    steerable = core.state == State.ARMED and not core.stopping
+    if core.change == Change.ARM and core.state == State.DISARMED:
+        _arm(core, table)
+    elif core.change == Change.RESET and core.state == State.FAULTED:
+        core.state, core.guard.fault = State.DISARMED.value, Fault.NONE.value
+    elif core.change == Change.STOP and steerable:
+        _begin_stop(core)
+    elif core.change == Change.SET_POINT and steerable:
+        shaper.source = Source.SPEED.value if shaper.speed_mode else Source.SET_POINT.value
+        shaper.jog_ticks = -1
+        for axis in range(MAX_AXES):
+            shaper.wanted[axis] = value[axis]
+    elif core.change == Change.JOG and steerable:
+        speed, duration_s = value[0], value[1]
+        hold_speed(shaper, speed, round(duration_s / core.period_s))
+    elif core.change == Change.GAINS:
+        gains = signals.gains
+        gains.kp, gains.ki, gains.kd, gains.filter_s = value[0], value[1], value[2], value[3]
+        signals.gains_changed = True
+    elif core.change == Change.LEARNING:
+        signals.learning = int(value[0])
+
+
+@kernel
+def _track(core: Record, axis: int) -> float:
+    """The position error that the guard judges. In speed mode, saturation lets the reference slip."""
+    window, watch = core.signals.reference, core.guard.watches[axis]
+    if not core.follows:
+        return 0.0
+    error = window[axis, NOW] - core.odometer.position[axis]
+    if core.shaper.speed_mode and watch.limited:
+        lost = window[axis, NOW] - window[axis, NOW - 1] - core.odometer.speed[axis] * core.period_s
+        lost *= core.signals.elapsed_ticks
+        if lost * watch.command > 0.0 and error * watch.command > 0.0:
+            slip(core.shaper, window, axis, -lost)
+            error -= lost
+    return float(error)
+
+
+@kernel
+def _check_stop(core: Record, elapsed_s: float) -> None:
+    odometer = core.odometer
+    if core.stopping and is_at_rest(core.signals.reference, odometer.axes):
+        core.settling_s += elapsed_s
+        if abs(odometer.speed[0]) <= core.rest_speed or core.settling_s > SETTLE_S:
+            core.state = State.DISARMED.value
+
+
+@kernel
+def observe(core: Record, table: Floats, tick: int) -> bool:
+    """Judge the sample and move the reference on. True if the law is to step."""
+    sample, signals, odometer, guard = core.sample, core.signals, core.odometer, core.guard
+    signals.elapsed_ticks, core.tick = tick - core.tick, tick
+    elapsed_s = signals.elapsed_ticks * core.period_s
+    was_armed = core.state == State.ARMED and not core.silent
+
+    extrapolate(odometer, elapsed_s)
+    signals.fresh = sample.fresh and (not was_armed or is_possible(guard, odometer, sample))
+    if signals.fresh:
+        believe(odometer, sample)
+    if core.silent:
+        core.state = State.DISARMED.value
+
+    if was_armed:
+        check_device(guard, sample, elapsed_s, odometer.position[0])
+        for _ in range(signals.elapsed_ticks if guard.fault == Fault.NONE else 1):
+            if 0 <= core.last_tick <= core.shaper.tick and not core.stopping:
+                _begin_stop(core)
+            advance(core.shaper, table, signals.reference, odometer.axes)
+    _apply_change(core, table)
+    if signals.starting:
+        signals.elapsed_ticks = 1
+        check_device(guard, sample, core.period_s, odometer.position[0])
+
+    for axis in range(odometer.axes):
+        check_heat(guard, axis, sample.current_a[axis] if sample.fresh else math.nan, elapsed_s)
+        signals.position[axis] = odometer.position[axis]
+        signals.measured_speed[axis] = sample.speed[axis]
+        signals.applied[axis] = guard.watches[axis].command
+        if core.state == State.ARMED:
+            core.error[axis] = _track(core, axis)
+            check_motion(guard, odometer, axis, core.error[axis], elapsed_s)
+    signals.time_s = (tick - core.armed_tick) * core.period_s
+    signals.index = sample.fresh and sample.flags & DeviceFlag.INDEX != 0
+    signals.limit_switch = (sample.flags & DeviceFlag.LIMIT_HIGH > 0) - (
+        sample.flags & DeviceFlag.LIMIT_LOW > 0
+    )
+    if core.state == State.ARMED and not tick - core.armed_tick < core.last_tick <= core.shaper.tick:
+        _check_stop(core, elapsed_s)
+    core.in_law = core.state == State.ARMED and guard.fault == Fault.NONE
+    return bool(core.in_law)
+
+
+@kernel
+def decide(core: Record) -> int:
+    """Set `core.command` from the law's, and return an `Action`."""
+    signals, guard, odometer = core.signals, core.guard, core.odometer
+    core.in_law = False
+    if core.outside_fault != Fault.NONE:
+        trip(guard, core.outside_fault, core.outside_value, guard.overrun_s)
+    if signals.done and core.state == State.ARMED:
+        core.state = State.DISARMED.value
+    for axis in range(odometer.axes):
+        wanted = signals.command[axis] if core.state == State.ARMED else 0.0
+        core.command[axis] = core.polarity * admit(guard, odometer, axis, wanted)
+    if guard.fault != Fault.NONE:
+        core.state = State.FAULTED.value
+    signals.starting = signals.gains_changed = False
+    if core.state == State.ARMED:
+        core.silent = signals.silence_s > 0.0
+        return Action.FALL_SILENT.value if core.silent else Action.WRITE.value
+    for axis in range(odometer.axes):
+        core.command[axis] = guard.watches[axis].command = 0.0
+    action = Action.CUT if core.powered else Action.IDLE
+    core.powered = False
+    return action.value
+
+
+@kernel
+def report(core: Record, ring: Rows, lateness_ns: int, compute_ns: int, write_ns: int) -> None:
+    """Write the tick's row, and clear its one-off inputs."""
+    row = ring[core.rows % len(ring)]
+    sample, signals, odometer = core.sample, core.signals, core.odometer
+    row.tick, row.time_s = core.tick, core.tick * core.period_s
+    row.state, row.fault = core.state, core.guard.fault
+    row.rules, row.prediction_error, row.limited = signals.rules, signals.prediction_error, 0
+    row.lateness_us, row.compute_us, row.write_us = lateness_ns * 1e-3, compute_ns * 1e-3, write_ns * 1e-3
+    row.fresh, row.flags, row.device_code = sample.fresh, sample.flags, sample.device_code
+    row.device_time_s, row.outside_fault, row.change = sample.device_time_s, core.outside_fault, core.change
+    for slot in range(CHANGE_VALUES):
+        row.change_value[slot], core.change_value[slot] = core.change_value[slot], 0.0
+    core.change, core.outside_fault = Change.NONE.value, Fault.NONE.value
+
+    armed = core.state == State.ARMED
+    # The tick that trips still shows the reference that it failed to follow.
+    follows = core.follows and (
+        armed or (core.rows > 0 and ring[(core.rows - 1) % len(ring)].state == State.ARMED)
+    )
+    for axis in range(odometer.axes):
+        window, position, speed = signals.reference[axis], odometer.position[axis], odometer.speed[axis]
+        row.position[axis], row.speed[axis] = position, speed
+        row.target[axis] = core.shaper.target[axis, NOW] if follows else position
+        row.reference[axis] = window[NOW] if follows else position
+        row.reference_speed[axis] = (window[NOW] - window[NOW - 1]) / core.period_s if follows else speed
+        row.error[axis] = (
+            row.reference_speed[axis] - speed if signals.speed_mode else row.reference[axis] - position
+        )
+        row.command[axis] = core.command[axis]
+        row.feedback[axis] = core.polarity * signals.feedback[axis] if armed else 0.0
+        row.learned[axis] = core.polarity * signals.learned[axis] if armed else 0.0
+        row.limited |= armed and core.guard.watches[axis].limited
+        row.count[axis], row.raw_position[axis] = sample.count[axis], sample.position[axis]
+        row.measured_speed[axis], row.current_a[axis] = sample.speed[axis], sample.current_a[axis]
+    core.rows += 1
