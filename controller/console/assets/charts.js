@@ -15,7 +15,19 @@ function figure(value, digits = 4) {
   return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
 }
 
+const DARK = matchMedia("(prefers-color-scheme: dark)");
+const visible = (colour) => (DARK.matches && { "#0072b2": "#3fa9ef", "#009e73": "#1fc99a" }[colour]) || colour;
 const themeColour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
+
+function logarithmicTicks(plot, axis, least, most) {
+  const [first, last] = [Math.floor(Math.log10(least)), Math.log10(most)];
+  const pixelsADecade = (axis ? plot.height : plot.width / 2) / (last - Math.log10(least));
+  const ticks = [];
+  for (let decade = first; decade <= last; decade += Math.ceil(20 / pixelsADecade)) {
+    for (const digit of pixelsADecade > 75 ? [1, 2, 5] : [1]) ticks.push(digit * 10 ** decade);
+  }
+  return ticks.filter((tick) => tick >= least && tick <= most);
+}
 
 function axisOptions(logarithmic, more) {
   // As many digits as tell neighbouring ticks apart.
@@ -27,7 +39,8 @@ function axisOptions(logarithmic, more) {
     grid: { stroke: themeColour("--line"), width: 1 },
     ticks: { show: false },
     gap: 4,
-    values: logarithmic ? (plot, ticks) => ticks.map((tick) => (tick === null ? "" : figure(tick))) : linear,
+    values: logarithmic ? (plot, ticks) => ticks.map((tick) => figure(tick)) : linear,
+    ...(logarithmic && { splits: logarithmicTicks, filter: (plot, ticks) => ticks }),
     ...more,
   };
 }
@@ -35,10 +48,10 @@ function axisOptions(logarithmic, more) {
 function seriesOptions({ colour, style }) {
   const dotted = style === "dots" || style === "joined dots";
   return {
-    stroke: style === "wide" ? `${colour}b0` : colour,
+    stroke: () => visible(colour) + (style === "wide" ? "90" : ""),
     width: { wide: 3.5, solid: 1.25 }[style] ?? 1.5,
     dash: style === "dashed" ? [6, 4] : [],
-    points: { show: dotted, size: 5, width: 0, fill: colour },
+    points: { show: dotted, size: 5, width: 0, fill: () => visible(colour) },
     pxAlign: false,
     ...(style === "dots" && { paths: () => null }),
     ...(style === "bars" && { paths: uPlot.paths.stepped({ align: 1 }), fill: `${colour}55` }),
@@ -60,27 +73,25 @@ function makeChart(parent, chart, data, { scales = {}, cursor = {}, hooks = {} }
   const card = element("div", parent, "card chart");
   const header = element("header", card);
   element("small", element("h3", header, "", chart.title), "", chart.y_label);
-  const readouts = chart.lines.map((line) => {
-    const key = element("span", header, "key");
-    if (chart.lines.length > 1) {
-      const dash = line.style === "dashed" ? "dotted" : "solid";
-      Object.assign(element("i", key).style, { borderTopColor: line.colour, borderTopStyle: dash });
-      key.append(line.label);
-    }
-    return element("output", key);
-  });
-  const showValues = (plot) =>
-    readouts.forEach((readout, line) => {
-      const index = plot.cursor.idxs[line + 1];
-      readout.textContent = Number.isInteger(index) ? figure(plot.data[line + 1][index]) : "";
-    });
+  const keys = element("span", header, "keys");
   const frame = element("div", card, "plot");
+  const readout = element("output", frame);
+  for (const line of chart.lines.length > 1 ? chart.lines : []) {
+    const key = element("span", keys);
+    const borderTopStyle = line.style === "dashed" ? "dotted" : "solid";
+    Object.assign(element("i", key).style, { borderTopColor: visible(line.colour), borderTopStyle });
+    key.append(line.label);
+  }
+  const showValues = ({ cursor: { idx, idxs }, data: [xs, ...ys] }) => {
+    const values = chart.lines.map((line, at) => `${line.label} ${figure(ys[at][idxs[at + 1]])}`);
+    readout.textContent = Number.isInteger(idx) ? `at ${figure(xs[idx], 6)}: ${values.join(", ")}` : "";
+  };
   const label = chart.x_label && { label: chart.x_label, labelFont: "11px system-ui, sans-serif", labelSize: 14 };
   const plot = new uPlot(
     {
       width: frame.clientWidth,
       height: frame.clientHeight,
-      padding: [8, 12, 0, 0],
+      padding: [8, 18, 0, 0],
       legend: { show: false },
       cursor: { y: false, dataIdx: nearestDefined, ...cursor },
       scales: {
@@ -95,6 +106,6 @@ function makeChart(parent, chart, data, { scales = {}, cursor = {}, hooks = {} }
     frame,
   );
   new ResizeObserver(() => plot.setSize({ width: frame.clientWidth, height: frame.clientHeight })).observe(frame);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false));
+  DARK.addEventListener("change", () => plot.redraw(false));
   return plot;
 }

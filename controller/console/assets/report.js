@@ -27,11 +27,12 @@ function drawSection(section, parent) {
       const options = { scales: {} };
       if (section.aligned) {
         // Runs side by side share a vertical scale, until one is zoomed.
-        const [least, most] = extent(row.filter((other) => other.y_label === chart.y_label));
-        const whole = (plot) => plot.scales.x.min <= plot.data[0][0] && plot.scales.x.max >= plot.data[0].at(-1);
-        const range = (plot, low, high) => uPlot.rangeNum(...(whole(plot) ? [least, most] : [low, high]), 0.1, true);
-        options.scales.y = { range };
+        const [own, shared] = [extent([chart]), extent(row.filter((other) => other.y_label === chart.y_label))];
+        const whole = (low, high) => low === own[0] && high === own[1];
+        options.scales.y = { range: (plot, ...seen) => uPlot.rangeNum(...(whole(...seen) ? shared : seen), 0.1, true) };
         options.cursor = { sync: { key: `${section.name} ${column}` } };
+      } else if (chart.from_zero) {
+        options.scales.y = { range: (plot, low, high) => uPlot.rangeNum(Math.min(low, 0), high, 0.1, true) };
       } else if (chart.lines[0]?.style === "bars") {
         options.scales.y = { range: (plot, low, high) => [0.5, 2 * high] };
       }

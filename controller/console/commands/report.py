@@ -1,0 +1,31 @@
+"""`stiction report`."""
+
+from pathlib import Path
+
+import click
+
+
+@click.command()
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=click.Path(path_type=Path))
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path),
+    help="A page (.html) or figures (.png, .pdf, .svg). By default a page here, named after the first LOG.",
+)
+@click.option("--overwrite", is_flag=True, help="Replace files that exist.")
+def command(logs: tuple[Path, ...], out: Path | None, overwrite: bool) -> None:
+    """Show tracking, reversals, friction, timing, events and the seconds before a fault.
+
+    Several recordings are compared side by side. Prints the name of each file written.
+    """
+    from stiction.controller.console.report.files import check_name, free_name, read_runs, write_report
+
+    if out:
+        check_name(out, overwrite)
+    runs = read_runs(logs)
+    for run in runs.values():
+        for flaw in run.flaws:
+            click.echo(f"stiction: {run.recording.path}: {flaw}", err=True)
+    for path in write_report(runs, out or free_name(logs[0]), overwrite):
+        click.echo(path)

@@ -1,0 +1,67 @@
+"""From recordings to a report's files."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+
+from stiction.controller.console.plotting import COLOURS
+from stiction.controller.console.report.charts import Runs, sections
+from stiction.controller.console.report.digest import Digest
+from stiction.controller.runtime.recording import Recording
+from stiction.errors import InputError
+from stiction.storage import write_atomically
+
+MAX_LOGS = len(COLOURS)
+_ENDINGS = (".html", ".png", ".pdf", ".svg")
+
+
+def read_runs(logs: Sequence[Path]) -> Runs:
+    """Each run under the shortest name that tells it from the others: its law, its file, or its path."""
+    if len(logs) > MAX_LOGS:
+        raise InputError(f"A report compares at most {MAX_LOGS} recordings, not {len(logs)}. Give fewer.")
+    recordings = [Recording(log) for log in dict.fromkeys(logs)]
+    namings = (
+        [str(recording.settings.get("law", "")) for recording in recordings],
+        [recording.path.stem for recording in recordings],
+        [str(recording.path) for recording in recordings],
+    )
+    labels = next(labels for labels in namings if all(labels) and len(set(labels)) == len(labels))
+    return {label: Digest(recording) for label, recording in zip(labels, recordings, strict=True)}
+
+
+def free_name(log: Path) -> Path:
+    """A page in the working folder, named after `log`, that replaces nothing."""
+    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    return next(path for number in numbers if not (path := Path(f"{log.stem}{number}.html")).exists())
+
+
+def check_name(out: Path, overwrite: bool) -> None:
+    if out.suffix.lower() not in _ENDINGS:
+        raise InputError(f"Cannot tell a format from {out}. End the name in .html, .png, .pdf or .svg.")
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists. Choose another name, or pass --overwrite.")
+
+
+def write_report(runs: Runs, out: Path, overwrite: bool) -> list[Path]:
+    """One page, or a figure a section: the tracking in `out`, and the others named after it."""
+    check_name(out, overwrite)
+    found = sections(runs)
+    if out.suffix.lower() == ".html":
+        from stiction.controller.console.report.page import page
+
+        try:
+            write_atomically(out, page(runs, found))
+        except OSError as error:
+            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
+        return [out]
+
+    from stiction.controller.console.report.figures import write_figure
+
+    if not found:
+        raise InputError("There are no ticks to draw. Give a recording of a run that started.")
+    paths = [out, *(out.with_stem(f"{out.stem}-{section.name}") for section in found[1:])]
+    for path in paths:
+        check_name(path, overwrite)
+    for section, path in zip(found, paths, strict=True):
+        write_figure(section, path)
+    return paths

@@ -1,0 +1,46 @@
+"""Headless Chromium, for the tests and the benchmark of the pages."""
+
+import contextlib
+import shutil
+
+import pytest
+from playwright.sync_api import sync_playwright
+
+DESK, PHONE = {"width": 1280, "height": 800}, {"width": 390, "height": 844}
+_QUIET = ("gpu", "quic", "background-networking", "component-update", "sync")
+
+
+@contextlib.contextmanager
+def chromium():
+    if not (program := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=[f"--disable-{part}" for part in _QUIET]
+        )
+
+
+@contextlib.contextmanager
+def opened(browser, url, viewport=DESK):
+    """A page that must end with no script error, nothing blocked, and nothing fetched from elsewhere."""
+    with browser.new_context(viewport=viewport) as context:
+        page, problems = context.new_page(), []
+        home = url.split("?")[0]
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("console", lambda said: "Content Security" in said.text and problems.append(said.text))
+        page.on("request", lambda request: request.url.startswith(home) or problems.append(request.url))
+        page.goto(url)
+        yield page
+        assert not problems
+
+
+def is_drawn(page, selector):
+    """Whether the chart holds a coloured line, and not just its grey axes."""
+    return page.locator(f"{selector} canvas").first.evaluate(
+        """(canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
+            .some((red, at, all) => at % 4 === 0 && all[at + 3] > 60 && Math.abs(red - all[at + 2]) > 80)"""
+    )
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
