@@ -1,5 +1,6 @@
 """Seeded Hypothesis, private user folders, and the optional shared data."""
 
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -31,3 +32,7 @@ def private_state(tmp_path, monkeypatch):
     """No test reads or leaves tunings, learned state or recordings in the user's own folders."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.chdir(tmp_path)
+    # A socket's path is limited to about 100 bytes, which tmp_path can pass.
+    with tempfile.TemporaryDirectory() as sockets:
+        monkeypatch.setenv("STICTION_RUN_DIR", sockets)
+        yield

@@ -9,11 +9,17 @@ import numpy as np
 
 from stiction.controller.runtime.rows import CHANGE_VALUES, ROW, Change, join_rows
 from stiction.controller.runtime.tick import CORE
-from stiction.records import Rows, allocate, layout
+from stiction.records import Record, Rows, allocate, layout
 
 RING_ROWS = 8192  # 80 s at 100 Hz.
 
-_COUNTERS = layout(posted=int, taken=int, collected=int, heartbeat_ns=int)
+_COUNTERS = layout(
+    posted=int,
+    taken=int,
+    collected=int,
+    heartbeat_ns=int,  # When the supervisor last showed life.
+    refusal="S400",  # Why the last live request to arm failed.
+)
 _CHANGE = struct.Struct(f"q{CHANGE_VALUES}d")
 
 
@@ -43,6 +49,10 @@ class Channel:
         change, *values = _CHANGE.unpack(self._inbox.read(_CHANGE.size))
         self.counters["taken"] += 1
         return change, values
+
+    def latest(self) -> Record:
+        """The newest row."""
+        return self.ring[(self.core["rows"] - 1) % RING_ROWS]
 
     def backlog(self) -> int:
         return int(self.core["rows"] - self.counters["collected"])

@@ -14,6 +14,7 @@ END = layout(
     viscous=float,
     running=float,  # The command that just keeps it moving.
     breakaway=float,  # The command that just starts it.
+    friction=float,  # The part of that which is not the load.
     braking=float,  # Its deceleration at zero command, the viscous part aside.
     # The device holds a command for so long if the host falls silent. In that time:
     held_s=float,
@@ -30,12 +31,12 @@ def describe_end(end: Record, sign: int, limit: float, model: MotorModel, held_s
     load = sign * model.load
     # A driver's dead zone looks like friction under drive, but does not brake. A load that
     # outweighs friction needs a brake or a rest position, so some braking is always counted.
-    friction = max(coulomb - model.dead_zone, 0.25 * coulomb, 1e-4)
+    drag = max(coulomb - model.dead_zone, 0.25 * coulomb, 1e-4)
     viscous = max(model.viscous, 1e-3)
     reach_s = -math.expm1(-viscous * held_s) / viscous
     fill(end, sign=sign, limit=limit, gain=model.gain, viscous=viscous, held_s=held_s)
-    fill(end, running=coulomb + load, breakaway=breakaway + load)
-    fill(end, braking=model.gain * max(friction + load, 0.25 * friction))
+    fill(end, running=coulomb + load, breakaway=breakaway + load, friction=breakaway)
+    fill(end, braking=model.gain * max(drag + load, 0.25 * drag))
     fill(end, speed_kept=math.exp(-viscous * held_s), reach_s=reach_s, reach_s2=(held_s - reach_s) / viscous)
 
 

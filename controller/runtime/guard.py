@@ -18,6 +18,8 @@ STALL_S = 0.4
 COAST_MARGIN = 1.5
 # Near an end the command is capped, but never below this many times the breakaway command.
 CAP_FLOOR = 1.5
+# A cold rig may need this much more than its measured friction to break away.
+STICKING = 0.8
 
 WATCH = layout(
     fast_ticks=int,  # In a row, over the speed limit.
@@ -147,7 +149,7 @@ def _check_hidden_travel(guard: Record, watch: Record, error: float, elapsed_s: 
     push, toward = end.sign * watch.command, end.sign * watch.hidden_speed
     # A shaft that rests on its set-point is stuck, even if friction has risen since it was measured.
     on_target = abs(error) <= 2.0 * guard.flicker and push <= 2.0 * abs(end.breakaway)
-    if on_target or not (moving or push > end.breakaway):
+    if on_target or not (moving or push > end.breakaway + STICKING * end.friction):
         watch.hidden_speed = 0.0
         return
     acceleration = end.gain * (push - end.running)
@@ -165,7 +167,10 @@ def _check_stall(
 ) -> None:
     if abs(position - watch.anchor) > guard.flicker:
         watch.anchor = watch.hidden_position = position
-        watch.hidden_speed = math.copysign(max(abs(speed) - guard.flicker / guard.period_s, 0.0), speed)
+        # Friction alone can end a slow motion within a tick or two. Only a faster one may go on unseen.
+        end = guard.high if speed > 0.0 else guard.low
+        slow = guard.flicker / guard.period_s + 2.0 * end.gain * end.friction * guard.period_s
+        watch.hidden_speed = speed if abs(speed) > slow else 0.0
         watch.stalled_s = 0.0
         return
     watch.stalled_s = watch.stalled_s + dt if abs(watch.command) >= guard.stall_command else 0.0

@@ -20,7 +20,7 @@ from stiction.controller.runtime.tick import Action, decide, observe, report
 from stiction.errors import RefusedError, StictionError
 from stiction.firmware_bridge.rig import Rig
 from stiction.kernel import bind
-from stiction.records import Record, Rows, cells, fill
+from stiction.records import Floats, Record, Rows, cells, fill
 
 # On the virtual clock, rows are handed over once in so many ticks.
 BATCH_TICKS = 512
@@ -52,7 +52,6 @@ class Loop:
         self._outside: tuple[Fault, float] | None = None
         self._detail = ""
         self.ending = False
-        self.refusal = ""  # Why the last live request to arm failed.
         self.info = rig.open()
         self.resolution = 1.0 / counts_per_unit if self.info.counts else 0.0
         describe_rig(self.core, self.info, period_s, self.resolution)
@@ -93,8 +92,8 @@ class Loop:
         self._outside = self._outside or (fault, value)
         self.ending = True
 
-    def prepare(self, job: Job) -> None:
-        """All that is slow, or may be refused, before the motor is armed."""
+    def prepare(self, job: Job) -> Floats:
+        """All that is slow, or may be refused, before the motor is armed. Returns the path's table."""
         self.position()
         table = plan(self.core, job, self.info)
         self.channel.counters["collected"] = 0
@@ -105,6 +104,7 @@ class Loop:
         self._step = bind_law(job.law, self.core["signals"])
         self._decide = bind(decide, self.core)
         self._report = bind(report, self.core, self.channel.ring, then=(0, 0, 0))
+        return table
 
     def run(self, job: Job, watch: Callable[[Rows], None] | None = None) -> Outcome:
         """Run `job` to its end, and show `watch` each new batch of rows."""
@@ -125,7 +125,7 @@ class Loop:
     def execute(self, between: Callable[[], None]) -> Trip | None:
         """Run the prepared job. `between` is called after each tick, or each batch of virtual ones."""
         try:
-            if not self._job.serving:
+            if not self._job.serving and not self.ending:
                 self.rig.arm()
                 self.core["change"] = Change.ARM
             self._run_ticks(between)
@@ -177,7 +177,7 @@ class Loop:
                 until_batch = batch
                 between()
 
-    def _act(self, action: int, command: Any) -> None:
+    def _act(self, action: int, command: Floats) -> None:
         if action == Action.CUT:
             self.rig.disarm()
         elif action == Action.FALL_SILENT:
@@ -191,7 +191,7 @@ class Loop:
                 check_position(self.core)
                 self.rig.arm()
             except StictionError as error:
-                self.refusal = str(error)
+                self.channel.counters["refusal"] = str(error).encode()
                 return
         fill(self.core, change=change, change_value=values)
 
@@ -201,7 +201,7 @@ class Loop:
         frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
         inner = frames[-2 if hung else -1]  # A hang is raised by the signal handler's frame.
         what = "" if hung else f"{type(error).__name__}: {error}, "
-        self._detail = f"{what}in {inner.f_code.co_filename}, function {inner.f_code.co_name}"
+        self._detail = f"{what}at {inner.f_code.co_filename}:{inner.f_lineno}"
 
 
 def read_trip(core: Record, detail: str = "") -> Trip | None:

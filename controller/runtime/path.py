@@ -10,6 +10,7 @@ from stiction.kernel import kernel
 from stiction.records import Floats, Record, fill, layout
 
 MAX_SINES = 8
+MAX_TABLE_ROWS = 10_000_000  # 27 hours at 100 Hz.
 
 SINE = layout(amplitude=float, rate_rad_s=float, phase_rad=float)
 PATH = layout(repeats=bool, slope=float, sine_count=int, sines=(SINE, MAX_SINES), period_s=float)

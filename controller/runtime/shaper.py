@@ -100,7 +100,7 @@ def _next_position(shaper: Record, table: Floats, axis: int, position: float) ->
         shaper.speed[axis] = _possible_speed(shaper, axis, position, target)
         position += shaper.speed[axis] * period_s
         shaper.target[axis, WINDOW - 1] = position + (target - shaper.speed[axis]) * period_s
-        return position
+        return float(position)
     shaper.target[axis, WINDOW - 1] = target
     direct = (target - position) / period_s
     if _possible_speed(shaper, axis, position, direct) == direct:

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import os
 import re
-import stat
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -17,7 +16,7 @@ import numpy as np
 from numba.core import caching
 
 from stiction.records import raw
-from stiction.storage import user_folder
+from stiction.storage import make_private, user_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -55,12 +54,8 @@ def _cache_folder() -> Path | None:
     """The first folder that only this user can write to. A cache holds code that will be run."""
     spare = Path(tempfile.gettempdir(), f"stiction-{os.geteuid()}")
     for folder in (user_folder("XDG_CACHE_HOME", ".cache"), spare):
-        with contextlib.suppress(OSError):
-            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            found = folder.lstat()
-            private = found.st_uid == os.geteuid() and not found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
-            if private and os.access(folder, os.W_OK):
-                return folder / "kernels"
+        if make_private(folder):
+            return folder / "kernels"
     return None
 
 

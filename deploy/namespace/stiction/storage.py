@@ -2,12 +2,29 @@
 
 import os
 import secrets
+import stat
 from pathlib import Path
 
 
 def user_folder(variable: str, below_home: str) -> Path:
     """Stiction's folder in the XDG base folder that the environment `variable` names."""
     return Path(os.environ.get(variable) or os.path.expanduser(f"~/{below_home}")) / "stiction"
+
+
+def state_folder() -> Path:
+    """Holds unnamed recordings, and what is stored for the built-in rigs."""
+    return user_folder("XDG_STATE_HOME", ".local/state")
+
+
+def make_private(folder: Path) -> bool:
+    """Make `folder` if need be. True if this user, and no other, can write to it."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        found = folder.lstat()
+    except OSError:
+        return False
+    shared = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
+    return found.st_uid == os.geteuid() and not shared and os.access(folder, os.W_OK)
 
 
 def write_atomically(path: Path, content: bytes) -> None:

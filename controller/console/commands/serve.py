@@ -1,0 +1,26 @@
+"""`stiction serve`."""
+
+from pathlib import Path
+
+import click
+
+from stiction.controller.console.options import live_options
+
+
+@click.command("serve")
+@click.argument("rig")
+@live_options
+def command(
+    rig: str, law: str | None, mode: str, learning: str, log: Path | None, overwrite: bool, scope: str | None
+) -> None:
+    """Keep RIG up and disarmed. Steer it with arm, set, stop and reset, or from the scope."""
+    from stiction.controller.console.live import closing_summary, run_live
+    from stiction.controller.supervisor.notify import Notifier
+    from stiction.controller.supervisor.rigfile import load_rig
+    from stiction.controller.supervisor.session import Session
+
+    with Session(load_rig(rig)) as session, Notifier() as notifier:
+        job = session.job(law, speed_mode=mode == "speed", learning=learning, serving=True, keeps_rows=False)
+        result = run_live(session, job, log, overwrite, scope, notifier.see)
+    click.echo(closing_summary(session, job, result))
+    result.check()

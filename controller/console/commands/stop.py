@@ -1,0 +1,22 @@
+"""`stiction stop`."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import click
+
+from stiction.controller.console.options import optional_rig
+from stiction.controller.supervisor.remote import connect, exchange
+
+
+@click.command("stop")
+@optional_rig
+def command(rig: str | None) -> None:
+    """Slow RIG down and disarm it. Without RIG, stop every rig that is up."""
+    # Each on its own thread, so that a process that does not answer delays no other rig's stop.
+    links = connect(rig)
+    with ThreadPoolExecutor(len(links)) as pool:
+        for reply in [pool.submit(exchange, link, "stop") for link in links]:
+            status = reply.result()
+            click.echo(
+                f"{status['rig_name']}: {'stopping' if status['state'] == 'armed' else status['state']}"
+            )

@@ -1,0 +1,93 @@
+"""A job on the terminal: a live status line that can never hold the loop up, and the closing summary."""
+
+import contextlib
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from stiction.controller.runtime.job import Job
+from stiction.controller.runtime.rows import State
+from stiction.controller.supervisor.assemble import law_name
+from stiction.controller.supervisor.session import Result, Session
+from stiction.controller.supervisor.summary import Summary
+
+_REFRESH_HZ = 5
+# Loading cached kernels takes less than this.
+_COMPILING_S = 2.0
+
+
+def run_live(
+    session: Session,
+    job: Job,
+    log: Path | None,
+    overwrite: bool,
+    scope: str | None,
+    watch: Callable[[Summary], None] | None = None,
+) -> Result:
+    """Run `job` with its status on standard error, and the scope page if an address is given."""
+    console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+    seen: list[Summary] = []
+
+    def say(line: str) -> None:
+        # A terminal that has stopped reading blocks this thread, and nothing else.
+        threading.Thread(target=console.print, args=(line,)).start()
+
+    def see(summary: Summary) -> None:
+        seen[:] = [summary]
+        if watch:
+            watch(summary)
+
+    def status() -> Text:
+        return Text(_status_line(session, job, seen[0]) if seen else "Getting ready", no_wrap=True)
+
+    session.warn = say
+    compiling = threading.Timer(
+        _COMPILING_S, say, ["Compiling the kernels. Only the first run waits for this."]
+    )
+    with contextlib.ExitStack() as stack:
+        if scope:
+            from stiction.controller.console.scope.server import serve_scope
+
+            console.print(f"Scope: {stack.enter_context(serve_scope(session.steering, scope))}")
+        if console.is_terminal:
+            stack.enter_context(
+                Live(console=console, get_renderable=status, refresh_per_second=_REFRESH_HZ, transient=True)
+            )
+        compiling.start()
+        stack.callback(compiling.cancel)
+        return session.run(job, log or True, overwrite=overwrite, watch=see, ready=compiling.cancel)
+
+
+def _status_line(session: Session, job: Job, summary: Summary) -> str:
+    row, unit = summary.latest, session.rig_file.rig.unit
+    total = f"/{job.duration_s:g}" if job.duration_s else ""
+    return (
+        f"{State(int(row['state'])).name.lower()} {row['time_s']:.1f}{total} s  at {row['position'][0]:+.4g} {unit}  "
+        f"error {row['error'][0]:+.1e}  command {row['command'][0]:+.2f}  rules {row['rules']}  "
+        f"missed {summary.missed_ticks}"
+    )
+
+
+def closing_summary(session: Session, job: Job, result: Result) -> str:
+    summary = result.summary
+    unit = session.rig_file.rig.unit + ("/s" if job.path and job.path.speed_mode else "")
+    timing = "p50 {p50:g}, p99 {p99:g}, max {max:g} µs"
+    lines = {
+        "rig": session.rig_file.name,
+        "law": law_name(type(job.law)) + (", from what it learned before" if session.recalled else ""),
+        "ticks": f"{summary.ticks}, {summary.missed_ticks} missed, {summary.stale_ticks} without a reply",
+        "error": f"RMS {summary.rms_error:.3g}, peak {summary.max_error:.3g} {unit}",
+        "shaped": summary.shaped_ticks
+        and f"the reference was held to the limits on {summary.shaped_ticks} ticks",
+        "limited": summary.limited_ticks and f"the command was cut down on {summary.limited_ticks} ticks",
+        "lateness": session.runner.real_time and timing.format(**summary.lateness.figures()),
+        "compute": timing.format(**summary.compute.figures()),
+        "fault": result.trip and result.trip.name,
+        "recording": result.log,
+        "lost": result.dropped_rows and f"{result.dropped_rows} ticks are missing from the recording",
+    }
+    return "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)

@@ -1,0 +1,62 @@
+"""What the loop process asks of Linux."""
+
+import contextlib
+import ctypes
+import os
+import resource
+from pathlib import Path
+
+PRIORITY = 80
+
+_MCL_CURRENT, _MCL_ONFAULT = 1, 4
+_PR_SET_TIMERSLACK = 29
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def raise_priority() -> list[str]:
+    """Run this thread, and those that it starts, first and on one core. Returns what was refused."""
+    _libc.prctl(_PR_SET_TIMERSLACK, ctypes.c_ulong(1))
+    allowed, _ = resource.getrlimit(resource.RLIMIT_RTPRIO)
+    try:
+        os.sched_setscheduler(
+            0, os.SCHED_FIFO, os.sched_param(allowed if 0 < allowed < PRIORITY else PRIORITY)
+        )
+    except OSError:
+        # Without priority, a pinned process would only wait for its core while another is free.
+        return ["real-time priority"]
+    for core in (*_isolated_cores(), max(os.sched_getaffinity(0))):
+        with contextlib.suppress(OSError):
+            os.sched_setaffinity(0, {core})
+            return []
+    return ["a core of its own"]
+
+
+def lower_priority(cores: set[int]) -> None:
+    """Go back to being an ordinary thread on `cores`, for slow work such as compiling."""
+    with contextlib.suppress(OSError):
+        os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+        os.sched_setaffinity(0, cores)
+
+
+def lock_memory() -> list[str]:
+    """Keep every page that the loop touches in RAM. Returns what was refused.
+
+    Later mappings stay unlocked, because locking those makes allocations fail at the limit.
+    """
+    return ["locked memory"] if _libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT) else []
+
+
+def is_stopped(pid: int) -> bool:
+    """Whether a process is suspended, dead, or held by a debugger."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "TtZX"
+    except OSError:
+        return True
+
+
+def _isolated_cores() -> list[int]:
+    """The last core that `isolcpus` keeps free, if there is one."""
+    with contextlib.suppress(OSError, ValueError):
+        listed = Path("/sys/devices/system/cpu/isolated").read_text()
+        return [int(listed.replace("-", ",").split(",")[-1])]
+    return []

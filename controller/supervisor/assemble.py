@@ -1,0 +1,130 @@
+"""From a rig file to the plant, driver, law and path that a job needs."""
+
+import pkgutil
+from collections.abc import Iterable
+from pathlib import Path as FilePath
+
+from stiction.controller.laws.catalog import LAWS
+from stiction.controller.laws.interface import Law, LawSetup
+from stiction.controller.laws.tuning import MotorModel
+from stiction.controller.runtime.channel import Channel
+from stiction.controller.runtime.clock import Clock
+from stiction.controller.runtime.loop import Loop
+from stiction.controller.runtime.path import Path
+from stiction.controller.runtime.reference_file import Columns, read_reference
+from stiction.controller.runtime.shapes import Scale, is_shape, make_shape
+from stiction.controller.supervisor.plugins import is_plugin, load_plugin
+from stiction.controller.supervisor.rigfile import PluginPlant, RigFile
+from stiction.errors import InputError
+from stiction.firmware_bridge.drivers import make_rig
+from stiction.firmware_bridge.rig import Rig
+from stiction.hil.faults import Injection
+from stiction.hil.shim import Shim
+from stiction.sim.plant import Plant
+from stiction.sim.plants import make_plant
+
+
+def build_plant(rig_file: RigFile, seed: int = 0) -> Plant:
+    """The plant that the [sim] table describes."""
+    if rig_file.sim is None:
+        raise InputError(
+            f"{rig_file.path} describes no plant. Add a [sim] table, or use the twin that `tune` stores."
+        )
+    if isinstance(rig_file.sim, PluginPlant):
+        plant: Plant = load_plugin(rig_file.sim.name)(**rig_file.sim.options)
+        return plant
+    return make_plant(rig_file.sim, rig_file.rig.counts_per_unit, seed)
+
+
+def build_rig(rig_file: RigFile, clock: Clock, faults: Iterable[Injection] = (), seed: int = 0) -> Rig:
+    """The shim or the driver, not yet opened. Faults can be injected only into the shim."""
+    settings = rig_file.rig
+    if rig_file.simulated:
+        return Shim(build_plant(rig_file, seed), settings.period_s, clock.now_s, faults, seed)
+    rig: Rig = load_plugin(settings.driver)(settings) if is_plugin(settings.driver) else make_rig(settings)
+    return rig
+
+
+def open_loop(rig_file: RigFile, rig: Rig, clock: Clock, channel: Channel | None = None) -> Loop:
+    return Loop(rig, clock, rig_file.rig.period_s, rig_file.rig.counts_per_unit, channel)
+
+
+def find_law(law: str | type[Law]) -> tuple[str, type[Law]]:
+    """A law's name and class, from a built-in name, a plug-in's name or the class itself."""
+    if isinstance(law, str) and not is_plugin(law):
+        if law.lower() not in LAWS:
+            raise InputError(
+                f"There is no law {law!r}. Use {', '.join(LAWS)}, or file.py:Class for your own."
+            )
+        return law.lower(), pkgutil.resolve_name(LAWS[law.lower()])
+    found = load_plugin(law) if isinstance(law, str) else law
+    if not (isinstance(found, type) and issubclass(found, Law)):
+        raise InputError(f"{law} is no law. Make it a subclass of stiction.Law.")
+    return law_name(found), found
+
+
+def law_name(law: type[Law]) -> str:
+    """The name of a built-in law, or the class name of a plug-in."""
+    target = f"{law.__module__}:{law.__name__}"
+    return next((name for name, known in LAWS.items() if known == target), law.__name__)
+
+
+def build_law(rig_file: RigFile, law: str | type[Law], **measured: object) -> Law:
+    """The law, told what the rig file says and what was `measured`: other fields of `LawSetup`."""
+    name, kind = find_law(law)
+    limits = rig_file.limits
+    return kind(
+        LawSetup(
+            period_s=rig_file.rig.period_s,
+            travel=limits.travel,
+            speed_limit=limits.speed,
+            command_limit=limits.command,
+            options=rig_file.law.get(name, {}),
+            **measured,  # type: ignore[arg-type]
+        )
+    )
+
+
+def build_path(
+    rig_file: RigFile,
+    reference: str | FilePath | None,
+    columns: Columns,
+    speed_mode: bool,
+    position: float,
+    model: MotorModel | None,
+) -> tuple[Path, float]:
+    """The path that a shape or a file describes, and for how long it runs by default."""
+    period_s = rig_file.rig.period_s
+    text = str(reference or rig_file.run.reference)
+    file = FilePath(text) if reference else rig_file.path.parent / text
+    if isinstance(reference, FilePath) or (not is_shape(text) and (file.suffix or file.exists())):
+        path = read_reference(file, columns, period_s, rig_file.rig.unit, speed_mode)
+        return path, len(path.table) * period_s
+    return make_shape(text, _scale(rig_file, speed_mode, position, model)), rig_file.run.duration_s
+
+
+def _scale(rig_file: RigFile, speed_mode: bool, position: float, model: MotorModel | None) -> Scale:
+    """A size of move that is well inside the travel, the speed limit and the motor's strength."""
+    limits = rig_file.limits
+    centre, amplitude, speed = position, limits.speed / 25.0, limits.speed / 5.0
+    if limits.travel:
+        low, high = limits.travel
+        centre = 0.0 if min(-low, high) > 0.25 * (high - low) else 0.5 * (low + high)
+        room = min(centre - low, high - centre)
+        amplitude = min(room / 6.0, limits.speed / 8.0)
+        speed = min(speed, 0.5 * room / rig_file.run.duration_s)
+    if model:
+        strength = model.gain * limits.command
+        amplitude = min(amplitude, strength / (40.0 + 10.0 * model.viscous))
+        speed = min(speed, strength / (3.0 + 3.0 * model.viscous))
+    if speed_mode:
+        position, centre, amplitude = 0.0, 0.0, amplitude if limits.travel else speed
+    period_s = rig_file.rig.period_s
+    return Scale(
+        period_s=period_s,
+        start=position,
+        centre=centre,
+        amplitude=amplitude,
+        speed=speed,
+        speed_mode=speed_mode,
+    )

@@ -1,0 +1,52 @@
+"""Users' own laws, plants and drivers, named as `file.py:Name` or `module:Name`."""
+
+import hashlib
+import importlib
+import importlib.util
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import cloudpickle
+
+from stiction.errors import InputError
+
+
+def is_plugin(name: str) -> bool:
+    return ":" in name
+
+
+def anchor(name: str, folder: Path) -> str:
+    """`name`, with a plug-in's file taken from `folder` and not from the working folder."""
+    source, _, member = name.rpartition(":")
+    return f"{folder / source}:{member}" if source.endswith(".py") else name
+
+
+def load_plugin(name: str) -> Any:
+    source, _, member = name.rpartition(":")
+    try:
+        module = (
+            _run_file(Path(source).resolve()) if source.endswith(".py") else importlib.import_module(source)
+        )
+        return getattr(module, member)
+    except Exception as error:
+        raise InputError(
+            f"Cannot load {name}: {type(error).__name__}: {error}. Fix the name or the file."
+        ) from error
+
+
+def _run_file(file: Path) -> ModuleType:
+    name = f"plugin_{hashlib.sha256(bytes(file) + file.read_bytes()).hexdigest()[:12]}"
+    if name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(name, file)
+        assert spec and spec.loader
+        module = sys.modules[name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        # The loop process may be older than this module, and could not import it by name.
+        cloudpickle.register_pickle_by_value(module)
+    return sys.modules[name]

@@ -1,0 +1,88 @@
+"""Steering a rig that is up from another process, over a socket that only its owner can use.
+
+A request and its reply are one line of JSON each. This side is light to import, for `stop`.
+"""
+
+import hashlib
+import json
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+from stiction.controller.supervisor.locate import locate_rig
+from stiction.errors import InputError, RefusedError
+from stiction.storage import make_private
+
+TIMEOUT_S = 5.0
+
+
+def socket_folder() -> Path:
+    """The same for every shell of one user, so that `stop` finds a run wherever it was started."""
+    folder = Path(os.environ.get("STICTION_RUN_DIR") or f"/tmp/stiction-{os.geteuid()}")
+    if not make_private(folder):
+        raise InputError(
+            f"{folder} is not this user's own. Remove it, or set STICTION_RUN_DIR to a private folder."
+        )
+    return folder
+
+
+def socket_stem(rig_path: Path) -> str:
+    return hashlib.sha256(bytes(rig_path)).hexdigest()[:12]
+
+
+def _links(rig: str | None) -> list[socket.socket]:
+    stem = socket_stem(locate_rig(rig)) if rig else ""
+    found = []
+    for path in sorted(socket_folder().glob(f"{stem}*.sock")):
+        link = socket.socket(socket.AF_UNIX)
+        link.settimeout(TIMEOUT_S)
+        try:
+            link.connect(str(path))
+            found.append(link)
+        except (ConnectionRefusedError, FileNotFoundError):
+            link.close()
+            path.unlink(missing_ok=True)  # Left by a process that was killed.
+    return found
+
+
+def is_up(rig: str) -> bool:
+    links = _links(rig)
+    for link in links:
+        link.close()
+    return bool(links)
+
+
+def connect(rig: str | None) -> list[socket.socket]:
+    """A connection to each process that has `rig` up, or any rig."""
+    found = _links(rig)
+    if not found:
+        raise InputError(
+            f"{rig or 'No rig'} is {'not ' * bool(rig)}up. Start it with `stiction serve` or `stiction run`."
+        )
+    return found
+
+
+def exchange(link: socket.socket, request: str, **arguments: Any) -> dict[str, Any]:
+    """Send one request, and return the rig's status after it."""
+    try:
+        with link, link.makefile("rb") as replies:
+            link.sendall(json.dumps({"request": request, "arguments": arguments}).encode() + b"\n")
+            reply: dict[str, Any] = json.loads(replies.readline())
+    except (OSError, ValueError):
+        raise RefusedError(
+            "The rig's process does not answer. Check whether it is suspended or has ended."
+        ) from None
+    if "error" in reply:
+        raise (InputError if reply["exit_status"] == InputError.exit_status else RefusedError)(reply["error"])
+    return reply
+
+
+def ask(rig: str | None, request: str, **arguments: Any) -> dict[str, Any]:
+    """`exchange` with the one process that has `rig` up."""
+    links = connect(rig)
+    if len(links) > 1:
+        for link in links:
+            link.close()
+        raise InputError("Several rigs are up. Name the rig, and run one process for each.")
+    return exchange(links[0], request, **arguments)

@@ -1,0 +1,284 @@
+"""A rig that is open: its loop process, origin, learned state, recordings and steering."""
+
+import contextlib
+import functools
+import math
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path as FilePath
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from stiction.controller.laws.interface import Law, Learning
+from stiction.controller.laws.tuning import Gains, MotorModel
+from stiction.controller.runtime.clock import RealClock, VirtualClock
+from stiction.controller.runtime.faults import Fault, Trip
+from stiction.controller.runtime.job import Job, Outcome
+from stiction.controller.runtime.path import Path
+from stiction.controller.runtime.process import InterruptedBySignal, LoopProcess
+from stiction.controller.runtime.reference_file import Columns
+from stiction.controller.runtime.rows import State
+from stiction.controller.supervisor import memory
+from stiction.controller.supervisor.archive import Log
+from stiction.controller.supervisor.assemble import build_law, build_path, build_rig, law_name, open_loop
+from stiction.controller.supervisor.listener import Listener
+from stiction.controller.supervisor.origin import Origin
+from stiction.controller.supervisor.rigfile import RigFile
+from stiction.controller.supervisor.steering import Steering, friction_curve, learning_mode
+from stiction.controller.supervisor.summary import Summary
+from stiction.controller.supervisor.tuning_store import load_tuning
+from stiction.errors import InputError, RefusedError, StictionError
+from stiction.firmware_bridge.rig import DeviceFlag
+from stiction.hil.faults import Injection
+from stiction.records import Rows
+
+MAX_DURATION_S = 1e9
+# What a law learned on the way into any other fault may be wrong, and is not kept.
+_BLAMELESS = (Fault.INTERRUPTED, Fault.SUPERVISOR_LOST)
+
+
+@dataclass(frozen=True)
+class Result:
+    rows: Rows  # Empty unless the job keeps its rows.
+    trip: Trip | None
+    summary: Summary
+    log: FilePath | None
+    dropped_rows: int  # That the recording lacks.
+    interruption: InterruptedBySignal | None
+
+    def figures(self) -> dict[str, Any]:
+        log = str(self.log) if self.log else None
+        return {**self.summary.figures(self.trip), "log": log, "dropped_rows": self.dropped_rows}
+
+    def check(self) -> Self:
+        """Raise if a signal or a fault ended the run."""
+        if self.interruption:
+            raise self.interruption
+        if self.trip:
+            raise RefusedError(str(self.trip))
+        return self
+
+
+def _to_terminal(line: str) -> None:
+    print(line, file=sys.stderr)
+
+
+class Session:
+    """A context manager. Entering opens the rig, with the motor off; `fast` uses the virtual clock."""
+
+    def __init__(
+        self,
+        rig_file: RigFile,
+        fast: bool = False,
+        faults: Iterable[Injection] = (),
+        seed: int = 0,
+        warn: Callable[[str], None] = _to_terminal,
+    ) -> None:
+        faults = tuple(faults)
+        if (fast or faults) and not rig_file.simulated:
+            raise InputError(
+                f"{rig_file.name} is a device: it runs in real time, and takes no injected faults. "
+                "Leave out --fast, or run the twin that `stiction tune` stores."
+            )
+        self.rig_file, self.warn = rig_file, warn
+        self._clock = VirtualClock() if fast else RealClock()
+        self._rig = build_rig(rig_file, self._clock, faults, seed)
+        self._told_of_refusals = False
+        self._tainted = False  # The law has been through a fault since its job began.
+
+    def __enter__(self) -> Self:
+        opener = functools.partial(open_loop, self.rig_file, self._rig, self._clock)
+        with contextlib.ExitStack() as stack:
+            self.runner = LoopProcess(opener, self.rig_file.rig.period_s, not self._clock.virtual)
+            stack.callback(self.runner.close)
+            self.origin = Origin(self.rig_file, self.runner)
+            self.steering = Steering(self.rig_file, self.runner, self.origin)
+            stack.callback(Listener(self.steering, self.rig_file.path).close)
+            self._closing = stack.pop_all()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        # If the device is gone, the stored origin stays marked as one that did not come to rest.
+        with self._closing, contextlib.suppress(StictionError):
+            self.origin.save_at_rest()
+
+    @functools.cached_property
+    def tuned(self) -> tuple[MotorModel | None, Gains | None]:
+        """The stored model, and the rig file's gains or else the tuning's."""
+        rig_file = self.rig_file
+        tuning = load_tuning(rig_file)
+        if tuning is None:
+            if not (rig_file.gains or rig_file.simulated):
+                raise RefusedError(
+                    f"{rig_file.name} is not tuned. Run `stiction tune`, or give [gains] in its file."
+                )
+            return None, rig_file.gains
+        if rig_file.gains:
+            from stiction.controller.commission.feedback import margins
+
+            if not margins(tuning.model, rig_file.gains, rig_file.rig.period_s).stable:
+                raise InputError(
+                    f"{rig_file.path}: [gains] are unstable on the tuned model. Lower or remove them."
+                )
+        return tuning.model, rig_file.gains or tuning.gains
+
+    def job(
+        self,
+        law: str | type[Law] | None = None,
+        reference: str | FilePath | Path | None = None,
+        duration_s: float | None = None,
+        *,
+        speed_mode: bool = False,
+        columns: Columns = Columns(),  # noqa: B008
+        learning: str | Learning = Learning.ON,
+        recall: bool = True,
+        serving: bool = False,
+        keeps_rows: bool = True,
+    ) -> Job:
+        """A job for this rig. With `recall`, the law starts from what it learned in earlier runs."""
+        rig_file, runner = self.rig_file, self.runner
+        if duration_s is not None and not (0.0 < duration_s <= MAX_DURATION_S or duration_s == math.inf):
+            raise InputError(
+                f"The duration must be above 0 and at most {MAX_DURATION_S:g} s, or inf to run until stopped."
+            )
+        model, gains = self.tuned
+        made = build_law(
+            rig_file,
+            law or rig_file.run.law,
+            axes=runner.info.axes,
+            resolution=runner.resolution,
+            model=model,
+            gains=gains,
+        )
+        self.origin.require()
+        if serving:
+            path, default_s = Path(speed_mode=speed_mode), math.inf
+        elif isinstance(reference, Path):
+            whole_s = len(reference.table) * runner.period_s
+            path, default_s = reference, whole_s if len(reference.table) > 1 else rig_file.run.duration_s
+        else:
+            path, default_s = build_path(rig_file, reference, columns, speed_mode, runner.position(), model)
+        self.recalled = recall and memory.recall(rig_file, made, self.origin.identity)
+        duration_s = duration_s or default_s
+        return Job(
+            law=made,
+            limits=rig_file.limits,
+            path=path,
+            model=model,
+            gains=gains,
+            duration_s=None if duration_s == math.inf else duration_s,
+            learning=learning_mode(learning),
+            serving=serving,
+            keeps_rows=keeps_rows,
+        )
+
+    def run(
+        self,
+        job: Job,
+        log: FilePath | bool = True,
+        *,
+        overwrite: bool = False,
+        remember: bool = True,
+        watch: Callable[[Summary], None] | None = None,
+        ready: Callable[[], None] | None = None,
+    ) -> Result:
+        """Run `job`, recorded to `log`: a file, True for the archive, or False for none.
+
+        A fault or a signal is in the result, and `Result.check` raises it.
+        """
+        runner = self.runner
+        summary = Summary(runner.info.axes, runner.resolution)
+        recording: Log | None = None
+
+        def begin() -> None:
+            nonlocal recording
+            if log:
+                recording = Log(
+                    runner, self._settings(job), None if log is True else log, overwrite, self.warn
+                )
+            if runner.refused and not self._told_of_refusals:
+                self._told_of_refusals = True
+                self.warn(
+                    f"The loop runs without {' or '.join(runner.refused)}. `stiction doctor` says how to grant it."
+                )
+            if ready:
+                ready()
+
+        def take(rows: Rows) -> None:
+            if recording:
+                recording.write(rows)
+            self._follow(job, rows, summary.latest, remember)
+            summary.add(rows)
+            self.steering.publish(rows)
+            if watch:
+                watch(summary)
+
+        outcome, interruption, dropped = None, None, 0
+        try:
+            outcome = runner.run(job, take, begin)
+        except InterruptedBySignal as error:
+            outcome, interruption = error.outcome, error
+        finally:
+            if recording:
+                dropped = recording.close(_ending(job, outcome))
+        trip = outcome.trip
+        if remember and (trip is None or trip.fault in _BLAMELESS) and not self._tainted:
+            self._remember(job.law)
+        return Result(
+            outcome.rows, trip, summary, recording.path if recording else None, dropped, interruption
+        )
+
+    def _follow(self, job: Job, rows: Rows, previous: Any, remember: bool) -> None:
+        """Keep what is stored in step with what the rows show."""
+        lost = (Fault.ENCODER_JUMPS, Fault.RUNAWAY)
+        if (rows["flags"] & DeviceFlag.RESET).any() or (rows["fault"][-1] in lost):
+            self.origin.lose()
+        if previous is None:
+            self._tainted = False
+        self._tainted |= bool(np.setdiff1d(rows["fault"][rows["fault"] != Fault.NONE], _BLAMELESS).size)
+        stopped = (
+            previous is not None and previous["state"] == State.ARMED and rows["state"][-1] == State.DISARMED
+        )
+        if job.serving and remember and stopped and not self._tainted and (law := self.steering.live_law()):
+            self._remember(law)
+
+    def _remember(self, law: Law) -> None:
+        try:
+            memory.remember(self.rig_file, law, self.origin.identity)
+        except InputError as error:
+            self.warn(f"What was learned is not kept. {error}")
+
+    def _settings(self, job: Job) -> dict[str, Any]:
+        rig_file = self.rig_file
+        settings: dict[str, Any] = msgspec.to_builtins(
+            {
+                "rig_name": rig_file.name,
+                "rig_file": rig_file.text,
+                "device": self.runner.info.identity,
+                "unit": rig_file.rig.unit,
+                "axes": self.runner.info.axes,
+                "period_s": self.runner.period_s,
+                "real_time": self.runner.real_time,
+                "law": law_name(type(job.law)),
+                "speed_mode": bool(job.path and job.path.speed_mode),
+                "learning": job.learning.name.lower(),
+                "setup": job.law.setup,
+                "limits": job.limits,
+                "model": job.model,
+                "gains": job.gains,
+                # A law that keeps no record is missing from the snapshot, so a replay starts it from this.
+                "learned": None if isinstance(job.law.state, np.void) else job.law.learned(),
+            }
+        )
+        return settings
+
+
+def _ending(job: Job, outcome: Outcome | None) -> dict[str, Any]:
+    ending: dict[str, Any] = {"fault": str(outcome.trip) if outcome and outcome.trip else None}
+    if outcome and (curve := friction_curve(job.law)):
+        speeds, commands = curve
+        ending["friction_curve"] = {"speeds": speeds.tolist(), "commands": commands.tolist()}
+    return ending

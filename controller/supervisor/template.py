@@ -1,0 +1,78 @@
+"""The commented rig file that `init` writes."""
+
+import json
+from dataclasses import dataclass
+
+_MODBUS = """
+# Wire addresses, from the device's manual: its register 40001 or 30001 is address 0.
+[rig.modbus]
+command = { address = 0, type = "i16", full_scale = 1000 }
+position = { address = 16, type = "i32", table = "input" }
+watchdog_ms = { address = 2, type = "u16" }
+"""
+
+_SIM = """
+# The simulated motor, in SI units.
+[sim]
+inertia = 0.003
+viscous = 0.05
+lag_s = 0.005
+drive = { kind = "torque", full_torque = 1.5 }
+friction = { law = "coulomb", coulomb = 0.12 }
+"""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answers:
+    driver: str
+    port: str
+    unit: str
+    counts_per_unit: float
+    travel: tuple[float, float] | None
+    speed: float
+    continuous_command: float
+
+
+def _quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def rig_file_text(answers: Answers) -> str:
+    travel = answers.travel
+    following_error = (
+        min(0.02 * answers.speed, 0.1 * (travel[1] - travel[0])) if travel else 0.02 * answers.speed
+    )
+    port = "" if answers.driver == "sim" else f"port = {_quoted(answers.port)}\n"
+    tables = {"modbus": _MODBUS, "sim": _SIM}.get(answers.driver, "")
+    return f"""\
+# A Stiction rig. Check it with `stiction doctor`, then run `stiction tune`.
+version = 1
+
+[rig]
+# sim, serial (Stiction's firmware), modbus, roboclaw or roboteq
+driver = {_quoted(answers.driver)}
+{port}# baud = 115200
+# All lengths are in this unit. Count all four edges of the encoder, and the gearbox.
+unit = {_quoted(answers.unit)}
+counts_per_unit = {answers.counts_per_unit!r}
+# period_s = 0.01
+{tables}
+[limits]
+# From the origin, or "none" for an axis that can turn for ever.
+position = {list(travel) if travel else '"none"'}
+# The origin is stored by the first `tune`, or by `home`. With this line, zero is instead
+# wherever the shaft stands when a command starts.
+# origin = "start"
+# Units a second.
+speed = {answers.speed!r}
+# The share of full drive that may ever be used.
+command = 1.0
+# A larger distance from the reference stops the motor.
+following_error = {following_error:.4g}
+# The share of full drive that the motor bears for good with its shaft held: its continuous
+# current over its stall current.
+continuous_command = {answers.continuous_command!r}
+# Where the driver measures current, these take over:
+# continuous_current_a = 2.0
+# current_a = 6.0
+"""
