@@ -106,12 +106,15 @@ class Status(Register, frozen=True, kw_only=True):
     estop: int = 0
     limit_low: int = 0
     limit_high: int = 0
-    watchdog: int = 0
-    reset: int = 0
+
+    @property
+    def fault_bits(self) -> int:
+        return ~(self.estop | self.limit_low | self.limit_high) if self.mask is None else self.mask
 
 
 class Watchdog(Output, frozen=True, kw_only=True):
     scale: Positive = 1.0  # Milliseconds per unit of the register.
+    stored: bool = False  # The device keeps it in flash: check it, and never write it.
 
 
 class Write(Output, frozen=True, kw_only=True):

@@ -41,6 +41,13 @@ def new_sample() -> Record:
     return sample
 
 
+def safe_command(command: float) -> float:
+    """`command` within full scale, or zero if it is not finite."""
+    if -1.0 <= command <= 1.0:
+        return command
+    return math.copysign(1.0, command) if math.isfinite(command) else 0.0
+
+
 @dataclass(frozen=True)
 class RigInfo:
     """What `open` found."""

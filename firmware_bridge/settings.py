@@ -33,7 +33,6 @@ class RigSettings(Settings, frozen=True, kw_only=True):
     baud: Baud | None = None  # By default 38400 for a RoboClaw, else 115200.
     parity: Parity = "none"
     stop_bits: Literal[1, 2] = 1
-    echo: bool = False  # The adapter returns all that is sent, as some two-wire RS-485 ones do.
     unit: str = "rad"
     counts_per_unit: Positive
     period_s: Annotated[float, msgspec.Meta(ge=0.0005, le=1.0)] = 0.01
@@ -49,7 +48,7 @@ class RigSettings(Settings, frozen=True, kw_only=True):
             return
         if self.driver not in DRIVERS:
             raise ValueError(
-                f'driver = "{self.driver}" is unknown. Use {", ".join(DRIVERS)}, or "file.py:Class" for your own'
+                f'driver = "{self.driver}" is unknown. Use {", ".join(DRIVERS)} or "file.py:Class"'
             )
         if self.options:
             raise ValueError("options are only for a plug-in driver. Remove them")
@@ -59,6 +58,19 @@ class RigSettings(Settings, frozen=True, kw_only=True):
     @property
     def baud_rate(self) -> int:
         return self.baud or (38400 if self.driver == "roboclaw" else 115200)
+
+    @property
+    def character_bits(self) -> int:
+        return 9 + (self.parity != "none") + self.stop_bits
+
+    @property
+    def on_socket(self) -> bool:
+        return "://" in (self.port or "")
+
+    @property
+    def character_s(self) -> float:
+        """The time of one byte on the wire."""
+        return 0.0 if self.on_socket else self.character_bits / self.baud_rate
 
     def _check_device(self) -> None:
         if not self.port:

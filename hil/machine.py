@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.hil.faults import Injection, Schedule
@@ -12,6 +13,19 @@ from stiction.sim.plant import Plant
 _INSTANT_S = 1e-9  # Events this close together count as one, whatever the rounding.
 _RAMP_STEP_S = 0.001
 _OUTPUT_CUT_BY = ("estop", "driver-fault", "supply-drop")
+
+
+class Truth(NamedTuple):
+    """The first axis as it really is, whatever the encoder and the link say."""
+
+    time_s: float
+    position: float
+    speed: float
+    command: float
+    lowest: float  # The ends of all its travel so far.
+    highest: float
+    driven_s: float  # When it last took a command other than zero.
+    unfed_s: float  # The longest that such a command has stood without another.
 
 
 class Machine:
@@ -25,6 +39,8 @@ class Machine:
         self.timed_out = False  # The watchdog has cut the output. The device clears this.
         self.awake_s = 0.0  # When the latest restart ends.
         self.on_restart: Callable[[], None] = lambda: None
+        self.on_fault_change: Callable[[], object] = lambda: None
+        self.unplugs = 0  # How often the cable has been pulled.
         self.wanted = 0.0  # The first axis's command, before any ramp.
         self.applied = 0.0
         self.ramp_s = 0.0
@@ -36,6 +52,9 @@ class Machine:
         self._advance = bind(plant.advance, plant.state, then=(0.0,))
         self._expires_s = math.inf
         self._started = False
+        self._lowest = self._highest = self.position
+        self._driven_s = -math.inf
+        self._unfed_s = 0.0
         self._wiring = 1.0
         self._count_gain = 1  # The count is gain*(the plant's count) + base, plus any offset.
         self._count_base = 0
@@ -50,6 +69,10 @@ class Machine:
     @property
     def current_a(self) -> float:
         return float(self._currents[0])
+
+    def truth(self) -> Truth:
+        motion = self.position, float(self._ports["speed"][0, 0]), self.applied
+        return Truth(self.time_s, *motion, self._lowest, self._highest, self._driven_s, self._unfed_s)
 
     def advance(self, duration_s: float) -> None:
         end_s = self.time_s + duration_s
@@ -69,15 +92,21 @@ class Machine:
         self._run(duration_s)
         self.time_s = end_s
 
+    def advance_to(self, time_s: float) -> None:
+        if time_s > self.time_s:
+            self.advance(time_s - self.time_s)
+
     def drive(self, command: float) -> None:
         """Take a command for the first axis, which also feeds the watchdog."""
         self.wanted = command
         if not self.ramp_s:
             self.applied = command
             self.commands[0] = command * self._wiring
-        if command and not self._started:
-            self._started = True
-            self.faults.start(self.time_s)
+        if command:
+            self._driven_s = self.time_s
+            if not self._started:
+                self._started = True
+                self.faults.start(self.time_s)
         self.feed()
 
     def feed(self) -> None:
@@ -158,10 +187,19 @@ class Machine:
             self.commands[0] = self.applied * self._wiring
         self._advance(duration_s)
         self.time_s += duration_s
+        position = self._positions.item(0)
+        if position < self._lowest:
+            self._lowest = position
+        elif position > self._highest:
+            self._highest = position
+        if self.wanted and self.time_s - self._driven_s > self._unfed_s:
+            self._unfed_s = self.time_s - self._driven_s
 
     def _change_faults(self) -> None:
+        was_unplugged = "unplug" in self.faults.active
         self.faults.update(self.time_s + 2 * _INSTANT_S)
         active = self.faults.active
+        self.unplugs += "unplug" in active and not was_unplugged
         self._ports["jammed"] = "jam" in active
         self._ports["unpowered"] = any(kind in active for kind in _OUTPUT_CUT_BY)
         self._wiring = -1.0 if "motor-reversed" in active else 1.0
@@ -174,3 +212,4 @@ class Machine:
         self._count_gain = gain
         if reset := self.faults.strike("reset", limit=1):
             self.restart(reset.amount)
+        self.on_fault_change()

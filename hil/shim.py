@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from stiction.errors import RefusedError
-from stiction.firmware_bridge.rig import DeviceFlag, RigInfo, new_sample
+from stiction.firmware_bridge.rig import DeviceFlag, RigInfo, new_sample, safe_command
 from stiction.firmware_bridge.settings import MAX_WATCHDOG_S
 from stiction.hil.faults import Injection
 from stiction.hil.machine import Machine
@@ -53,7 +53,7 @@ class Shim:
         self._armed = False
         self._latched = 0
         self._modulus = 0
-        self._axes = plant.axes
+        self._other_axes = tuple(range(1, plant.axes))
         self._watch(new_sample())
 
     def open(self) -> RigInfo:
@@ -106,12 +106,12 @@ class Shim:
             return
         if machine.faults.active and (self._cut_off() or any(map(machine.faults.strike, _SPOIL_COMMAND))):
             return
-        if self._axes > 1:
-            machine.commands[: self._axes] = command[: self._axes]
-        machine.drive(command.item(0))
+        for axis in self._other_axes:
+            machine.commands[axis] = safe_command(command.item(axis))
+        machine.drive(safe_command(command.item(0)))
 
     def disarm(self) -> None:
-        self._armed = False
+        self._armed = self.machine.timed_out = False
         if not self._cut_off():
             self.machine.cut()
 

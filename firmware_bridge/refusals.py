@@ -1,0 +1,79 @@
+"""Why a device is not fit to arm, with the figures and the remedy."""
+
+import contextlib
+import math
+
+from stiction.errors import RefusedError
+from stiction.firmware_bridge.link import latency_timer
+from stiction.firmware_bridge.settings import RigSettings
+
+_BAUD_RATES = (19200, 38400, 57600, 115200, 230400, 460800, 921600)
+_ALSO_CHECK = {
+    "serial": "that the board runs Stiction's firmware",
+    "modbus": "device_id, parity and framing",
+    "roboclaw": "its address, and that it is in packet serial mode",
+    "roboteq": "that it is a Roboteq",
+}
+
+
+def no_answer(settings: RigSettings, waited_s: float, heard: bytes, echoes: bool) -> RefusedError:
+    if heard:
+        symptom = f"sent only bytes that are no {settings.driver} reply ({heard[:24]!r})"
+    elif echoes:
+        symptom = "does not answer: only our own echo came back"
+    else:
+        symptom = f"gave no answer in {waited_s:g} s"
+    speed = "" if settings.on_socket else f"baud (now {settings.baud_rate}), "
+    return RefusedError(
+        f"the device on {settings.port} {symptom}. "
+        f"Check its power and cable, {speed}and {_ALSO_CHECK[settings.driver]}"
+    )
+
+
+def no_watchdog(settings: RigSettings, watchdog_s: float) -> RefusedError:
+    if watchdog_s:
+        cause = f"reads back as {watchdog_s * 1e3:g} ms, over the limit of {settings.watchdog_s * 1e3:g} ms"
+    else:
+        cause = "is off or missing"
+    remedy = "Give its register as watchdog_ms in [rig.modbus]" if settings.modbus else "Update its firmware"
+    return RefusedError(
+        f"the watchdog of the device on {settings.port} {cause}, so a frozen host would leave the motor on. "
+        f'{remedy}, or say what else stops the motor with safeguard = "..." in [rig]'
+    )
+
+
+def hidden_ramp(ramp_s: float, remedy: str) -> RefusedError:
+    return RefusedError(
+        f"the device ramps its output, taking {ramp_s * 1e3:.0f} ms from zero to full, "
+        f"which would hide the friction and upset the loop. {remedy}"
+    )
+
+
+def too_slow(settings: RigSettings, round_trip_s: float, wire_s: float) -> RefusedError:
+    period_s, remedies = settings.period_s, []
+    if wire_s > 0.7 * period_s:
+        rates = (rate for rate in _BAUD_RATES if wire_s * settings.baud_rate / rate < 0.7 * period_s)
+        remedies.append(f"raise baud, on the device too, to {next(rates, _BAUD_RATES[-1])} or more")
+        if settings.modbus:
+            remedies.append("save frames with write_function = 23 or block_reads = true")
+    if round_trip_s - wire_s > 0.25 * period_s:
+        remedies.append(_delay_remedy(settings))
+    slower_s = math.ceil(1.1 * round_trip_s / 0.005) * 0.005
+    if 2 * slower_s <= settings.watchdog_s:
+        remedies.append(f"set period_s = {slower_s:g}")
+    on_wire = f", {wire_s * 1e3:.1f} ms of it on the wire at {settings.baud_rate} baud" if wire_s else ""
+    remedy = "; or ".join(remedies)
+    return RefusedError(
+        f"a tick's round trip to {settings.port} takes {round_trip_s * 1e3:.1f} ms{on_wire}, "
+        f"and the period is {period_s * 1e3:g} ms. {remedy[:1].upper()}{remedy[1:]}"
+    )
+
+
+def _delay_remedy(settings: RigSettings) -> str:
+    if settings.on_socket:
+        return "use a wired network, and a device or gateway that answers sooner"
+    with contextlib.suppress(OSError, ValueError):
+        timer = latency_timer(settings.port or "")
+        if (delay_ms := int(timer.read_text())) > 1:
+            return f"cut the adapter's latency timer from {delay_ms} ms with `echo 1 | sudo tee {timer}`"
+    return "set the USB adapter's latency timer to 1 ms, or use another adapter"
