@@ -20,6 +20,7 @@ MOTOR = layout(
     drive=DRIVE,
     rotor=BODY,
     viscous=float,
+    viscous_skew=float,
     ripple=layout(share=float, rate=float, phase_rad=float),
     cold_extra=float,
     warm_up_s=float,
@@ -50,6 +51,7 @@ def make(settings: MotorSettings, counts_per_unit: float, seed: int = 0) -> Plan
         step_s=min(settings.step_s, settings.coupling_step_s),
         random=np.random.SeedSequence(seed).generate_state(1, np.uint64)[0] | np.uint64(1),
         viscous=settings.viscous,
+        viscous_skew=settings.viscous_skew,
         ripple=(friction.ripple, friction.ripple_rate, friction.ripple_phase_rad),
         cold_extra=friction.cold_extra,
         warm_up_s=friction.warm_up_s,
@@ -139,7 +141,8 @@ def _integrate(state: Record, span_s: float) -> None:
             if state.ripple.share:
                 angle = state.ripple.rate * _midway(rotor, step_s) + state.ripple.phase_rad
                 rotor.scale = scale * (1.0 + state.ripple.share * math.sin(angle))
-            move(rotor, torque, state.viscous + (1.0 - mean) * back_emf, step_s)
+            skew = state.viscous_skew if rotor.speed > 0.0 else -state.viscous_skew
+            move(rotor, torque, state.viscous * (1.0 + skew) + (1.0 - mean) * back_emf, step_s)
         steady = demand - back_emf * (rotor.speed - 0.5 * step_s * rotor.acceleration)
         drive.torque = steady + left * (drive.torque - steady)
 

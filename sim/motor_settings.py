@@ -140,6 +140,8 @@ class Change(Settings, frozen=True, kw_only=True):
 class MotorSettings(Settings, frozen=True, kw_only=True, tag_field="plant", tag="motor"):
     inertia: Positive
     viscous: NonNegative = 0.0
+    # The viscous term is higher by this share forward, and lower by it backward.
+    viscous_skew: Annotated[float, msgspec.Meta(gt=-1, lt=1)] = 0.0
     drive: TorqueDrive | CurrentDrive | VoltageDrive
     lag_s: Annotated[float, msgspec.Meta(ge=0, le=0.25)] = 0.0
     jitter_s: NonNegative = 0.0  # Each command's lag is drawn evenly from `lag_s` plus or minus this.
