@@ -63,19 +63,19 @@ def twin_text(
         plant = msgspec.structs.replace(plant, start_position=sum(limits.travel) / 2)
     # A twin reports no current, so limits on it would check nothing.
     limits = msgspec.structs.replace(limits, current_a=None, continuous_current_a=None)
-    tables = {"rig": _stated(rig) | {"unit": unit}, "limits": _stated(limits), "sim": _stated(plant)}
+    tables = {"rig": stated(rig) | {"unit": unit}, "limits": stated(limits), "sim": stated(plant)}
     return _HEADING + tomli_w.dumps(tables)
 
 
-def _stated(value: Any) -> Any:
+def stated(value: Any) -> Any:
     """Settings as TOML values, without those that are at their default."""
     if isinstance(value, msgspec.Struct):
         config = value.__struct_config__
         return ({config.tag_field: config.tag} if config.tag else {}) | {
-            field.name: _stated(getattr(value, field.name))
+            field.name: stated(getattr(value, field.name))
             for field in msgspec.structs.fields(value)
             if getattr(value, field.name) not in (field.default, {})
         }
     if isinstance(value, tuple):
-        return [_stated(item) for item in value]
+        return [stated(item) for item in value]
     return float(f"{value:.10g}") if isinstance(value, float) else value
