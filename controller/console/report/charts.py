@@ -192,7 +192,7 @@ def _timing(runs: Runs) -> Section:
     charts = []
     for title, measure in (("Lateness of a tick", "lateness"), ("Compute time", "compute")):
         histograms = [(label, getattr(run, measure), colour) for label, run, colour in _coloured(runs)]
-        lines = [Line(label, each.bars(), colour, "bars") for label, each, colour in histograms if each.worst]
+        lines = [Line(label, each.bars(), colour, "bars") for label, each, colour in histograms if each.most]
         if lines:
             charts.append(Chart(title, "µs", "ticks", lines, log_x=True, log_y=True))
     note = (

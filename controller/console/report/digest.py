@@ -49,7 +49,7 @@ class Digest:
         self.lateness, self.compute = Histogram(), Histogram()
         self.events = Events()
         self.ticks = self.armed_ticks = self.limited_ticks = self.lost_replies = self.rules = 0
-        self.duration_s = 0.0
+        self.start_s = self.duration_s = 0.0
         self.close_up: list[Columns] = []  # The last seconds armed.
 
         recent: list[Columns] = []
@@ -84,7 +84,7 @@ class Digest:
         self.events.add(axes, new)
         armed = shared["state"][new:] == State.ARMED
         self.lateness.add(ticks["lateness_us"])
-        self.compute.add(ticks["compute_us"][armed])
+        self.compute.add(ticks["compute_us"])
         self.ticks += len(ticks)
         self.armed_ticks += int(armed.sum())
         self.limited_ticks += int(np.count_nonzero(ticks["limited"][armed]))
@@ -92,5 +92,6 @@ class Digest:
         if armed.any():
             last = new + int(np.flatnonzero(armed)[-1])
             self.rules, self.close_up = int(shared["rules"][last]), last_seconds(axes, last, CLOSE_UP_S)
-        self.duration_s = float(ticks["time_s"][-1])
+        self.start_s = self.start_s if new else float(ticks["time_s"][0])
+        self.duration_s = float(ticks["time_s"][-1]) - self.start_s
         return [{name: column[-kept:] for name, column in columns.items()} for columns in axes]

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from stiction.controller.runtime.rows import State
+from stiction.controller.supervisor.summary import Spread
 from stiction.records import Floats, Rows
 
 # One axis's fields by name, each a plain array.
@@ -76,9 +77,10 @@ class Tracking:
         part = slots(self._seen, len(columns["error"]), self._total, self.PARTS)
         self._seen += len(part)
         armed = (columns["state"] == State.ARMED) & np.isfinite(columns["error"])
-        part, error = part[armed], columns["error"][armed]
-        self._count += np.bincount(part, None, self.PARTS)
-        self._times += np.bincount(part, columns["time_s"][armed], self.PARTS)
+        self._count += np.bincount(part[armed], None, self.PARTS)
+        self._times += np.bincount(part[armed], columns["time_s"][armed], self.PARTS)
+        # The loop reports no error while disarmed, except on the tick that ends the arming.
+        error = np.where(np.isfinite(columns["error"]), columns["error"], 0.0)
         self._squares += np.bincount(part, error**2, self.PARTS)
         self.worst = float(np.fmax.reduce(np.abs(error), initial=self.worst))
 
@@ -210,31 +212,18 @@ class Friction:
         return ratio(time_s.sum(axis=1), count.sum(axis=1))[used], level[used] * (1 if forward else -1)
 
 
-class Histogram:
-    """Durations from 0.1 us to 100 s, in bins 1 % wide."""
+class Histogram(Spread):
+    """Durations, which can also be drawn."""
 
-    BINS_A_DECADE = 240
-    LEAST_US, DECADES = 0.1, 9
+    _BINS_A_BAR = 15
 
-    def __init__(self) -> None:
-        self._counts = np.zeros(self.BINS_A_DECADE * self.DECADES, int)
-        self.worst = 0.0
+    def add(self, values_us: Floats) -> None:
+        if len(known := values_us[np.isfinite(values_us)]):
+            super().add(known)
 
-    def add(self, durations_us: Floats) -> None:
-        durations_us = durations_us[np.isfinite(durations_us)]
-        size = np.log10(np.maximum(durations_us, self.LEAST_US) / self.LEAST_US) * self.BINS_A_DECADE
-        self._counts += np.bincount(
-            np.minimum(size, len(self._counts) - 1).astype(int), None, len(self._counts)
-        )
-        self.worst = float(durations_us.max(initial=self.worst))
-
-    def percentile(self, percent: float) -> float:
-        found = np.searchsorted(np.cumsum(self._counts), self._counts.sum() * percent / 100)
-        return min(float(self.LEAST_US * 10 ** ((found + 0.5) / self.BINS_A_DECADE)), self.worst)
-
-    def bars(self, a_decade: int = 16) -> Curve:
-        """Left edges and counts of wider bins, from the first one in use to one past the last."""
-        counts = np.append(self._counts.reshape(-1, self.BINS_A_DECADE // a_decade).sum(axis=1), 0)
+    def bars(self) -> Curve:
+        """Left edges and counts, from the first bar in use to one past the last."""
+        counts = np.append(self._counts.reshape(-1, self._BINS_A_BAR).sum(axis=1), 0)
         used = np.flatnonzero(counts)
         shown = np.arange(used[0], used[-1] + 2)
-        return self.LEAST_US * 10 ** (shown / a_decade), counts[shown].astype(float)
+        return self._LEAST_US * self._RATIO ** (shown * self._BINS_A_BAR), counts[shown].astype(float)

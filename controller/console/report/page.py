@@ -59,7 +59,7 @@ def _facts(run: Digest) -> dict[str, dict[str, str]]:
         return ", ".join(_figure(value, run.unit) for value in values)
 
     timing = {
-        name: " / ".join(_figure(us).strip() for us in (each.percentile(50), each.percentile(99), each.worst))
+        name: " / ".join(_figure(us).strip() for us in (each.percentile(50), each.percentile(99), each.most))
         for name, each in (("Lateness", run.lateness), ("Compute time", run.compute))
     }
     return {

@@ -1,0 +1,152 @@
+// The scope's charts: a rolling minute of ticks that can be paused, zoomed and scrolled through.
+"use strict";
+
+const byId = (id) => document.getElementById(id);
+const HISTORY_S = 60;
+const SPANS_S = [0.2, 0.5, 1, 2, 5, 10, 20, 60];
+const [BLUE, ORANGE, GREEN, GREY] = ["#0072b2", "#d55e00", "#009e73", "#98a1ad"];
+
+function firstAtOrAfter(times, time) {
+  let [low, high] = [0, times.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    [low, high] = times[middle] < time ? [middle + 1, high] : [low, middle];
+  }
+  return low;
+}
+
+class Traces {
+  live = { time_s: [] };
+  paused = null; // While paused: {ticks, end_s}.
+  span_s = 10;
+  axis = 0;
+  plots = [];
+  drawing = false;
+
+  constructor(status) {
+    const line = (field, label, colour, style = "solid") => ({ field, label, colour, style });
+    const [wanted, actual] = status.speed_mode ? ["reference_speed", "speed"] : ["reference", "position"];
+    [this.actual, this.unit] = [actual, status.speed_mode ? `${status.unit}/s` : status.unit];
+    const motion = [line(wanted, "reference", GREY, "wide"), line(actual, actual, BLUE)];
+    const commands = [
+      line("command", "command", GREY, "wide"),
+      line("learned", "learned", GREEN),
+      line("feedback", "feedback", BLUE),
+    ];
+    this.addChart("traces", "motion", status.speed_mode ? "Speed" : "Position", this.unit, motion);
+    this.addChart("traces", "error", "Error", this.unit, [line("error", "error", ORANGE)]);
+    this.addChart("traces", "command", "Command", "of full scale", commands);
+    const lines = [line("", "learned", GREEN, "plain")];
+    const friction = { title: "Learned friction", x_label: `speed (${status.unit}/s)`, y_label: "of full command", lines };
+    this.friction = makeChart(byId("side"), friction, [[], []]);
+    Object.assign(this.friction.root.closest(".chart"), { id: "friction-chart", hidden: true });
+    this.addChart("side", "lateness", "Tick lateness", "µs", [line("lateness_us", "lateness", BLUE)]);
+    this.wireControls(status.axes);
+  }
+
+  addChart(parent, name, title, y_label, lines) {
+    const zoom = (plot) => {
+      const { left, width } = plot.select;
+      if (width < 4) return;
+      const [from, to] = [plot.posToVal(left, "x"), plot.posToVal(left + width, "x")];
+      plot.setSelect({ width: 0, height: 0 }, false);
+      this.span_s = Math.max(to - from, SPANS_S[0] / 4);
+      this.pause(to);
+    };
+    const plot = makeChart(byId(parent), { title, y_label, lines }, [[], ...lines.map(() => [])], {
+      scales: { x: { range: () => [this.end_s - this.span_s, this.end_s] } },
+      cursor: { drag: { setScale: false }, sync: { key: "time", filters: { pub: (type) => type.startsWith("mousem") || type === "mouseleave" } } },
+      hooks: { setSelect: [zoom] },
+    });
+    plot.root.closest(".chart").id = `${name}-chart`;
+    this.plots.push({ plot, lines });
+  }
+
+  wireControls(axes) {
+    const zoomTo = (span_s) => {
+      this.span_s = span_s ?? this.span_s;
+      this.refresh();
+    };
+    byId("pause").onclick = () => this.pause(this.paused ? null : this.end_s);
+    byId("wider").onclick = () => zoomTo(SPANS_S.find((span_s) => span_s > this.span_s));
+    byId("narrower").onclick = () => zoomTo(SPANS_S.findLast((span_s) => span_s < this.span_s));
+    byId("scrub").oninput = (event) => this.pause(event.target.valueAsNumber);
+    byId("axis").hidden = axes === 1;
+    for (let axis = 0; axis < axes; axis++) byId("axis").add(new Option(`Axis ${axis + 1}`, axis));
+    byId("axis").onchange = (event) => {
+      this.axis = Number(event.target.value);
+      this.refresh();
+    };
+  }
+
+  get ticks() {
+    return this.paused?.ticks ?? this.live;
+  }
+
+  get end_s() {
+    return this.paused?.end_s ?? Math.max(this.live.time_s.at(-1) ?? 0, this.span_s);
+  }
+
+  column(field, ticks = this.ticks) {
+    return ticks[field] ?? ticks[`${field}.${this.axis}`] ?? [];
+  }
+
+  // Hold the view with `end_s` at its right edge, or with null go live again.
+  pause(end_s) {
+    this.paused = end_s === null ? null : { ticks: this.paused?.ticks ?? structuredClone(this.live), end_s };
+    this.refresh();
+  }
+
+  add(ticks) {
+    if (!ticks.time_s.length) return;
+    // After a reconnection the history comes again.
+    const known = firstAtOrAfter(this.live.time_s, ticks.time_s[0]);
+    const old = firstAtOrAfter(this.live.time_s, ticks.time_s.at(-1) - HISTORY_S);
+    for (const [name, values] of Object.entries(ticks)) {
+      const column = (this.live[name] ??= []);
+      column.length = known;
+      if (old > 500) column.splice(0, old);
+      for (const value of values) column.push(value);
+    }
+    this.refresh();
+  }
+
+  showCurve(curve) {
+    byId("friction-chart").hidden = false;
+    this.friction.setData(curve);
+  }
+
+  refresh() {
+    if (this.drawing) return;
+    this.drawing = true;
+    requestAnimationFrame(() => {
+      this.drawing = false;
+      this.draw();
+    });
+  }
+
+  draw() {
+    const times = this.ticks.time_s;
+    const from = Math.max(firstAtOrAfter(times, this.end_s - this.span_s) - 1, 0);
+    const shown = (field) => this.column(field).slice(from, firstAtOrAfter(times, this.end_s) + 1);
+    const view = [this.end_s, this.span_s, this.axis, times.at(-1)].join();
+    if (view !== this.drawnView) {
+      for (const { plot, lines } of this.plots) plot.setData(["time_s", ...lines.map((line) => line.field)].map(shown));
+      const [errors, late] = [shown("error"), Float64Array.from(shown("lateness_us")).sort()];
+      const rms = Math.sqrt(errors.reduce((sum, error) => sum + error ** 2, 0) / errors.length);
+      byId("rms").textContent = `${figure(rms, 3)} ${this.unit}`;
+      byId("late").textContent = `${figure(late[Math.floor(0.99 * late.length)], 2)} µs`;
+      byId("span").textContent = `${figure(this.span_s, 2)} s`;
+      this.drawnView = view;
+    }
+    const now = this.column(this.actual, this.live).at(-1);
+    byId("now").textContent = `${now?.toFixed(Math.abs(now) < 100 ? 4 : 1) ?? "–"} ${this.unit}`;
+    byId("rules").textContent = figure(this.live.rules?.at(-1));
+    byId("pause").textContent = this.paused ? "Resume" : "Pause";
+    byId("pause").ariaPressed = byId("hint").hidden = Boolean(this.paused);
+    byId("scrub").hidden = !this.paused;
+    if (this.paused) {
+      Object.assign(byId("scrub"), { min: times[0] + this.span_s, max: times.at(-1), value: this.end_s });
+    }
+  }
+}
