@@ -36,7 +36,7 @@ def live_options(command: Command) -> Command:
             click.option(
                 "--scope",
                 is_flag=False,
-                flag_value="127.0.0.1:0",
+                flag_value="127.0.0.1",
                 metavar="[HOST:PORT]",
                 help="Serve the live page, on loopback unless an address is given.",
             ),
