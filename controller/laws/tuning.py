@@ -35,3 +35,8 @@ class Gains(Settings, frozen=True, kw_only=True):
     ki: NonNegative = 0.0
     kd: NonNegative = 0.0
     filter_s: NonNegative = 0.0
+
+
+class Tuning(Settings, frozen=True, kw_only=True):
+    model: MotorModel
+    gains: Gains
