@@ -8,22 +8,34 @@ import numpy as np
 
 from stiction.controller.commission.fit_model import Fit, Model
 from stiction.controller.commission.fit_regression import find_polarity, regress, support
-from stiction.controller.commission.trace import Trace, mean_period_s, top_command, top_speed
+from stiction.controller.commission.trace import (
+    MIN_SAMPLES,
+    Trace,
+    mean_period_s,
+    smooth,
+    top_command,
+    top_speed,
+)
 from stiction.errors import InputError
 
 if TYPE_CHECKING:
     from stiction.controller.commission.fit_search import Search
 
+_STEADY_TERMS = ("viscous", "viscous_skew", "coulomb", "offset", "spring")
 
-def fit_basic(traces: list[Trace]) -> Fit:
+
+def fit_basic(traces: list[Trace], polarity: Literal[-1, 1] | None = None) -> Fit:
     """`command = inertia*a + viscous*v + coulomb*sign(v) + offset`, with the polarity and lag found too.
 
     Only the terms in `intervals` were fitted: see `Support.terms`.
     """
-    polarity, traces, terms = _prepare(traces)
+    polarity, traces, terms = _prepare(traces, polarity)
     rough, stands = regress(traces, terms)
     if rough is None or not stands:
-        rough = polish(*_rough_fit(traces, terms, rough), for_simulation=True)
+        search, rough = _rough_fit(traces, terms, rough)
+        if sliding := _sliding_stretches(traces, rough.model):
+            search, rough = _rough_fit(sliding, terms, rough)
+        rough = polish(search, rough, for_simulation=True)
     return replace(rough, polarity=polarity, noise=_noise(traces))
 
 
@@ -55,7 +67,9 @@ def fit_motor(traces: list[Trace], spring: bool = False) -> Fit:
     return replace(polish(search, fit), polarity=polarity, noise=_noise(traces))
 
 
-def _prepare(traces: list[Trace]) -> tuple[Literal[-1, 1], list[Trace], tuple[str, ...]]:
+def _prepare(
+    traces: list[Trace], polarity: Literal[-1, 1] | None = None
+) -> tuple[Literal[-1, 1], list[Trace], tuple[str, ...]]:
     can = support(traces)
     if not can.command_varies:
         raise InputError(
@@ -67,7 +81,7 @@ def _prepare(traces: list[Trace]) -> tuple[Literal[-1, 1], list[Trace], tuple[st
             "The axis never moves by more than the noise, so there is nothing to fit. Check the position or "
             "speed column, and log larger commands."
         )
-    polarity = find_polarity(traces)
+    polarity = polarity or find_polarity(traces)
     return polarity, [trace if polarity > 0 else trace.flipped() for trace in traces], can.terms
 
 
@@ -80,29 +94,67 @@ def start_search(traces: list[Trace], model: Model) -> "Search":
     from stiction.controller.commission.fit_search import Search  # Loads Numba and SciPy.
 
     width = max(trace.width for trace in traces)
-    return Search(traces, model, max(0.03, max(3, width) * mean_period_s(traces)))
+    return Search(traces, model, max(min(0.03, model.time_constant_s), max(3, width) * mean_period_s(traces)))
 
 
 def polish(search: "Search", fit: Fit, for_simulation: bool = False) -> Fit:
     """Fit again at the horizon that predicts best.
 
-    `for_simulation` keeps that above the time constant, or half a second, so that slow errors count too.
+    A short horizon finds the friction's shape, but forgives a steady bias, on which a simulation drifts.
+    `for_simulation` then fits the steady terms alone over the time constant, or half a second.
     """
-    shortest_s = max(search.horizon_s, min(fit.model.time_constant_s, 0.5) if for_simulation else 0.0)
     for _ in range(2):
-        longer = search.at_best_horizon(fit.model, shortest_s)
+        longer = search.at_best_horizon(fit.model, search.horizon_s)
         if longer.horizon_s == search.horizon_s:
             break
         search, fit = longer, longer.refine(fit.model, fit.intervals)
-    return fit
+    settled_s = min(fit.model.time_constant_s, 0.5)
+    if not for_simulation or search.horizon_s >= settled_s:
+        return fit
+    terms = [term for term in fit.intervals if term in _STEADY_TERMS]
+    steady = search.at_best_horizon(fit.model, settled_s).refine(fit.model, terms)
+    both = {term: (*fit.intervals[term], *steady.intervals[term]) for term in terms}
+    return replace(
+        steady, intervals=fit.intervals | {term: (min(ends), max(ends)) for term, ends in both.items()}
+    )
 
 
 def _rough_fit(traces: list[Trace], terms: tuple[str, ...], rough: Fit | None) -> tuple["Search", Fit]:
     guesses = _guesses(traces, terms, rough)
     search = start_search(traces, guesses[0])
+    if sum(np.count_nonzero(trace.direction(search.speed)) for trace in traces) < 2 * MIN_SAMPLES:
+        return search, search.refine(search.best(guesses), terms)  # So few samples would fit any lag.
     guess = search.refine(search.best(guesses), (*terms, "lag_s"), rounds=12).model
     search = start_search(traces, guess)  # Its integration step now suits the time constant.
-    return search, search.refine(guess, (*terms, "lag_s"))
+    fit = search.refine(guess, (*terms, "lag_s"))
+    # A lag that the data cannot tell from the time constant, or that runs ahead of the command, is left out.
+    low_s, high_s = fit.intervals["lag_s"]
+    unclear = low_s < 0 and high_s > max(0.2, 2.5 * search.period_s)
+    if unclear or fit.model.lag_s < -0.9 * search.period_s:
+        guesses = [replace(model, lag_s=0.0) for model in (fit.model, *guesses)]
+        fit = search.refine(search.best(guesses), terms)
+    return search, fit
+
+
+def _sliding_stretches(traces: list[Trace], model: Model) -> list[Trace]:
+    """The stretches of motion alone, if the axis often stands still where the basic model cannot.
+
+    The model has no breakaway, and would bend its other terms to stand in for one.
+    """
+    top = top_speed(traces)
+    stretches, stuck, moving = [], 0, 0
+    for trace in traces:
+        slides = trace.direction(top) != 0
+        defiant = ~slides & (
+            np.abs(trace.command - model.offset) > 1.1 * model.coulomb + 0.05 * model.viscous * top
+        )
+        patience = 2 * (trace.width + 2 + int(max(model.lag_s, 0.0) / trace.period_s)) + 1
+        stuck += int(np.count_nonzero(smooth(defiant.astype(float), patience) > 0.999))
+        moving += int(np.count_nonzero(slides))
+        edges = np.flatnonzero(np.diff(slides.astype(int), prepend=0, append=0)).reshape(-1, 2)
+        stretches += [trace[start:stop] for start, stop in edges if stop - start >= 2 * MIN_SAMPLES]
+    stretches = sorted(stretches, key=len, reverse=True)[:100]
+    return stretches if stuck > 0.02 * moving and sum(map(len, stretches)) > moving / 2 else []
 
 
 def _guesses(traces: list[Trace], terms: tuple[str, ...], rough: Fit | None) -> list[Model]:
@@ -150,6 +202,25 @@ def add_dead_zone(search: "Search", fit: Fit) -> Fit:
         for share in (0.05, 0.2, 0.4, 0.7)
     ]
     return _widen(search, fit, guesses, "dead_zone")
+
+
+def add_ripple(search: "Search", fit: Fit) -> Fit:
+    """Friction that comes and goes along the travel, at the rate that stands out most in the residual."""
+    position = np.concatenate([trace.measured for trace in search.traces])
+    direction = np.concatenate([trace.direction(search.speed) for trace in search.traces])
+    step = max(search.speed * search.period_s / 2, search.travel / 2**16)
+    along = np.bincount(
+        ((position - position.min()) / step).astype(int), direction * search.leftover(fit.model)
+    )
+    spectrum = np.abs(np.fft.rfft(along, 8 * len(along)))
+    rates = math.tau * np.fft.rfftfreq(8 * len(along), step)
+    spectrum[rates * search.travel < 0.25 * math.tau] = 0.0
+    rate = float(rates[np.argmax(spectrum)])
+    guesses = [
+        replace(fit.model, ripple=0.05, ripple_rate=rate, ripple_phase_rad=eighth * math.tau / 8)
+        for eighth in range(-4, 4)
+    ]
+    return _widen(search, fit, guesses, "ripple", "ripple_rate", "ripple_phase_rad")
 
 
 def add_stribeck(search: "Search", fit: Fit) -> Fit:

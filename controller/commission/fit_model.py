@@ -36,6 +36,12 @@ class Model:
     def time_constant_s(self) -> float:
         return self.inertia / self.viscous if self.viscous > 0 else math.inf
 
+    @property
+    def name(self) -> str:
+        if self.law != "stribeck":
+            return "dahl" if self.law == "lugre" and not self.stribeck_speed else self.law
+        return "stribeck" if self.stribeck_speed else "per-direction" if self.viscous_skew else "basic"
+
     def friction(self, full_scale: float = 1.0) -> Friction:
         """As the simulator takes it, in shares of the command `full_scale`."""
         coulomb = self.coulomb / full_scale

@@ -24,7 +24,7 @@ class Support:
 
     @property
     def terms(self) -> tuple[str, ...]:
-        """Running one way, the Coulomb term takes in the offset. At one command, the viscous takes in both."""
+        """Running one way, the Coulomb term takes in the offset. At one command, the viscous takes both."""
         both_ways = self.forward and self.backward
         return BASIC_TERMS[: 2 if not self.varies_in_motion else 4 if both_ways else 3]
 
@@ -33,13 +33,15 @@ def support(traces: list[Trace]) -> Support:
     top = top_speed(traces)
     direction = np.concatenate([trace.direction(top) for trace in traces])
     command = np.concatenate([trace.command for trace in traces])
-    least = max(3, 0.01 * np.count_nonzero(direction))
+    speed = np.abs(np.concatenate([trace.speed for trace in traces]))
+    brisk = direction[speed > 0.05 * top]
+    least = max(3, 0.01 * len(brisk))
     # Smoothing smears each start over the samples before it, which are left out.
     settled = np.concatenate([_in_motion(trace, top) for trace in traces])
     levels = np.abs(command[settled])
     return Support(
-        forward=bool(np.sum(direction > 0) >= least),
-        backward=bool(np.sum(direction < 0) >= least),
+        forward=bool(np.sum(brisk > 0) >= least),
+        backward=bool(np.sum(brisk < 0) >= least),
         command_varies=bool(np.ptp(command) > 1e-3 * np.abs(command).max()),
         varies_in_motion=bool(
             len(levels)
@@ -66,6 +68,16 @@ def find_polarity(traces: list[Trace]) -> Literal[-1, 1]:
     command = np.concatenate([trace.command for trace in traces])
     centre = command.mean() if can.forward and can.backward else 0.0
     return 1 if (command - centre) @ np.concatenate([trace.speed for trace in traces]) >= 0 else -1
+
+
+def unexplained(trace: Trace) -> float:
+    """The share of the command's variance that inertia, viscous friction and an offset leave unexplained."""
+    design = _Design([trace], BASIC_TERMS)
+    if not design.usable:
+        return 1.0
+    command = design.command(design.best_lag_s(trace.period_s))
+    design.columns = design.columns[:, [0, 1, 3]]
+    return float(np.var(design.solve(command)[1]) / np.var(command)) if np.ptp(command) else 1.0
 
 
 class _Design:

@@ -51,7 +51,7 @@ class Search:
 
     def misfit(self, model: Model) -> float:
         """RMS of the residual."""
-        found = float(np.sqrt(np.mean(self._residual(model, self._starts(model)) ** 2)))
+        found = float(np.sqrt(np.mean(self.leftover(model) ** 2)))
         return found if math.isfinite(found) else math.inf
 
     def best(self, models: Iterable[Model]) -> Model:
@@ -84,15 +84,17 @@ class Search:
         def residual(shift: Floats) -> Floats:
             return self._residual(model_at(shift), starts) / size
 
-        def jacobian(shift: Floats) -> Floats:
+        def jacobian(shift: Floats, size: float = _STEP) -> Floats:
             here = residual(shift)
-            steps = np.where(first + shift + _STEP < high, _STEP, -_STEP)
+            steps = np.where(first + shift + size < high, size, -size)
             return np.array([(residual(shift + step) - here) / step.sum() for step in np.diag(steps)]).T
 
         found = least_squares(
             residual, 0 * first, jacobian, (low - first, high - first), ftol=1e-5, xtol=1e-5, max_nfev=rounds
         )
-        best, widths = first + found.x, half_widths(found.jac, found.fun)
+        # Where a small step happens to tip the axis out of sticking, its slope promises far too much.
+        slopes = found.jac, jacobian(found.x, 20 * _STEP)
+        best, widths = first + found.x, np.max([half_widths(slope, found.fun) for slope in slopes], axis=0)
         bounds = zip(
             ranges.items(), np.maximum(best - widths, low), np.minimum(best + widths, high), strict=True
         )
@@ -101,6 +103,10 @@ class Search:
             intervals={term: (span.unpack(least), span.unpack(most)) for (term, span), least, most in bounds},
             misfit=size * float(np.sqrt(np.mean(found.fun**2))),
         )
+
+    def leftover(self, model: Model) -> Floats:
+        """The residual at every sample."""
+        return self._residual(model, self._starts(model))
 
     def _range(self, term: str, start: Model) -> _Range:
         command, speed, period_s = self.command, self.speed, self.period_s
@@ -122,6 +128,7 @@ class Search:
             "spring": _Range(
                 -100 * command / self.travel, 100 * command / self.travel, friction / self.travel
             ),
+            "ripple_rate": _Range(0.0, 4 / (speed * period_s) + 2 * start.ripple_rate, 1 / self.travel),
             "ripple": _Range(0.0, 0.9, 0.3),
             "ripple_phase_rad": _Range(-10.0, 10.0, 1.0),
         }[term]

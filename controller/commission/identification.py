@@ -1,0 +1,213 @@
+"""All that `stiction identify` finds in a set of logs, and what it cannot find there."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from stiction.controller.commission.dead_band import DeadBand, find_dead_band
+from stiction.controller.commission.fit import fit_basic
+from stiction.controller.commission.fit_model import Fit
+from stiction.controller.commission.fit_regression import find_polarity, support
+from stiction.controller.commission.log import Log
+from stiction.controller.commission.trace import MIN_SAMPLES, Trace, mean_period_s, top_command, top_speed
+from stiction.errors import InputError
+
+if TYPE_CHECKING:
+    from stiction.controller.commission.ranking import Ranking
+
+MAX_SAMPLES = 300_000
+MAX_TRACES = 200
+
+_SIZES = ("inertia", "stribeck_speed", "presliding")
+_STEPS = "log steps of the command while the axis is moving"
+_SWEEP = "sweep the command slowly up from rest and down again, several times each way"
+_LEVELS = "hold several speeds in each direction"
+_REVERSALS = "log small, slow reversals with a finer encoder"
+_TRAVEL = "move steadily across the whole travel, both ways"
+_EXPERIMENTS = {
+    "inertia": f"{_STEPS}, at ten or more samples to a time constant",
+    **dict.fromkeys(("viscous", "coulomb", "offset", "viscous_skew"), _LEVELS),
+    **dict.fromkeys(("peak_forward", "peak_backward", "stribeck_speed"), _SWEEP),
+    **dict.fromkeys(("presliding", "damping_ratio"), _REVERSALS),
+    **dict.fromkeys(("spring", "ripple", "ripple_rate", "ripple_phase_rad"), _TRAVEL),
+    "lag_s": _STEPS,
+    "dead_zone": "step the command through zero while the axis is moving",
+}
+
+
+@dataclass
+class Identification:
+    """Every model is one of the command times `basic.polarity`, as `traces` hold it."""
+
+    logs: list[Log]
+    traces: list[Trace]
+    basic: Fit
+    dead_band: DeadBand | None = None
+    ranking: "Ranking | None" = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def best(self) -> Fit:
+        return replace(self.ranking.fit, polarity=self.basic.polarity) if self.ranking else self.basic
+
+    def figures(self, fit: Fit) -> dict[str, float | None]:
+        """Each fitted term, or None where its interval is too wide for it to mean anything.
+
+        That is a factor of ten for a term that cannot be zero. For any other it is wider than the term
+        itself, unless it still shows the term to be next to nothing.
+        """
+        model, command, period_s = fit.model, top_command(self.traces), mean_period_s(self.traces)
+        travel = float(np.ptp(np.concatenate([trace.measured for trace in self.traces])))
+        small = dict.fromkeys(("coulomb", "offset", "dead_zone"), 0.1 * command) | {
+            "viscous": 0.1 * command / top_speed(self.traces),
+            "spring": 0.1 * command / travel,
+            "lag_s": 2 * period_s,
+            "viscous_skew": 0.2,
+            "damping_ratio": 0.3,
+        }
+        figures: dict[str, float | None] = {}
+        for term, (low, high) in fit.intervals.items():
+            value = getattr(model, term)
+            size = 1.0 if term == "ripple_phase_rad" else max(abs(value), small.get(term, 0.0))
+            known = high < 10 * low if term in _SIZES else max(high - value, value - low) < size
+            figures[term] = value if known else None
+        if model.time_constant_s < period_s / 2:  # It is over before the next sample.
+            figures["inertia"] = None
+        if model.stribeck_speed and figures["stribeck_speed"] is None:
+            figures |= {term: None for term in figures if term.startswith("peak")}
+        return figures
+
+
+def identify(
+    logs: list[Log], ranked: bool = True, progress: Callable[[str], None] = lambda _: None
+) -> Identification:
+    """Fit the basic model, and if `ranked` the others. `progress` is told the name of each."""
+    if len({trace.is_position for log in logs for trace in log.traces}) > 1:
+        raise InputError("Some of these logs give a position and some a speed. Fit each kind on its own.")
+    if len(units := {log.unit.lower() for log in logs if log.unit}) > 1:
+        raise InputError(
+            f"These logs are in different units ({', '.join(sorted(units))}). Fit each on its own."
+        )
+    notes: list[str] = []
+    traces = _thinned(_wired_alike(logs, notes), notes)
+    basic = fit_basic(traces)
+    found = Identification(
+        logs, [one if basic.polarity > 0 else one.flipped() for one in traces], basic, notes=notes
+    )
+    figures = found.figures(basic)
+    if figures["inertia"] is None and figures["viscous"] is None and figures.get("coulomb") is None:
+        taken = ", ".join(f"{role} {name!r}" for role, name in logs[0].columns.items())
+        raise InputError(
+            "The command does not explain the motion, so there are no figures to give. Check that the right "
+            f"columns were taken ({taken}), or else {_STEPS}."
+        )
+    if abs(basic.model.offset) <= basic.model.coulomb:
+        settling_s = 2 * basic.model.time_constant_s + max(basic.model.lag_s, 0.0)
+        found.dead_band = find_dead_band(found.traces, settling_s)
+    if ranked:
+        from stiction.controller.commission.ranking import rank  # Loads Numba and SciPy.
+
+        found.ranking = rank(found.traces, basic.model, progress)
+        if found.ranking and found.ranking.chosen == "basic":
+            found.ranking = replace(found.ranking, fit=basic)
+        if not found.ranking:
+            notes.append(
+                "There is too little motion to hold some out, so no models were ranked. Log for longer."
+            )
+    notes += _caveats(found)
+    return found
+
+
+def try_on(found: Identification, log: Log) -> dict[str, float]:
+    """How well the models simulate a log that they never saw, beside the spread of its measurement."""
+    from stiction.controller.commission.fit_simulation import simulate
+    from stiction.controller.commission.ranking import simulation_error
+
+    if log.traces[0].is_position != found.traces[0].is_position:
+        raise InputError(
+            f"{log.path} does not measure the same thing as the fitted logs. Test on one that does."
+        )
+    traces = [trace if found.basic.polarity > 0 else trace.flipped() for trace in log.traces]
+    return {
+        "rms_error": simulation_error(partial(simulate, found.best.model), traces),
+        "basic_rms_error": simulation_error(partial(simulate, found.basic.model), traces),
+        "spread": float(np.concatenate([trace.measured for trace in traces]).std()),
+    }
+
+
+def _wired_alike(logs: list[Log], notes: list[str]) -> list[Trace]:
+    """All the traces, with the command's sign changed in logs that were wired unlike the liveliest."""
+    if len(logs) == 1:
+        return logs[0].traces
+    top = top_speed([trace for log in logs for trace in log.traces])
+    motion = [sum(np.count_nonzero(trace.direction(top)) for trace in log.traces) for log in logs]
+    liveliest = logs[int(np.argmax(motion))]
+    usual = find_polarity(liveliest.traces)
+    traces = []
+    for log, moving in zip(logs, motion, strict=True):
+        if moving <= 3 or log is liveliest or find_polarity(log.traces) == usual:
+            traces += log.traces
+            continue
+        brief = moving < 2 * MIN_SAMPLES
+        traces += [] if brief else [trace.flipped() for trace in log.traces]
+        notes.append(
+            f"For the same command, {log.path} turns the other way than {liveliest.path}, so "
+            + ("with so little motion it was left out." if brief else "its command's sign was changed.")
+            + " If they are of different motors, fit each on its own."
+        )
+    return traces
+
+
+def _thinned(traces: list[Trace], notes: list[str]) -> list[Trace]:
+    """At most `MAX_SAMPLES`, in stretches spread evenly over the parts in which the command varies."""
+    total = sum(map(len, traces))
+    if total <= MAX_SAMPLES and len(traces) <= MAX_TRACES:
+        return traces
+    length = MAX_SAMPLES // 30
+    pieces = [
+        trace[len(trace) * piece // count : len(trace) * (piece + 1) // count]
+        for trace in traces
+        for count in [math.ceil(len(trace) / length)]
+        for piece in range(count)
+    ]
+    pieces = [piece for piece in pieces if np.ptp(piece.command) > 0] or pieces
+    count = min(len(pieces), MAX_TRACES, MAX_SAMPLES * len(pieces) // sum(map(len, pieces)))
+    kept = [pieces[index] for index in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
+    notes.append(
+        f"Fitted {sum(map(len, kept)):,} of the {total:,} samples, in stretches spread over the log."
+    )
+    return kept
+
+
+def _caveats(found: Identification) -> list[str]:
+    can, notes = support(found.traces), []
+    if found.basic.polarity < 0:
+        notes.append(
+            "The encoder's sign is reversed: a positive command drives the measurement down. The figures are "
+            "for the command with its sign changed."
+        )
+    if not can.varies_in_motion:
+        notes.append(
+            "The axis only moves at one size of command, so Coulomb friction and offset cannot be told "
+            "from the viscous term, which takes them in. Only the time constant and the speed at that "
+            f"command are sure. To get the rest, {_LEVELS}."
+        )
+    elif not (can.forward and can.backward):
+        notes.append(
+            "The axis runs one way only, so Coulomb friction and offset cannot be told apart: coulomb is "
+            "the two together. To part them, log both directions."
+        )
+    unsure: dict[str, list[str]] = {}
+    for term, value in (found.figures(found.best) | found.figures(found.basic)).items():
+        if value is None:
+            unsure.setdefault(_EXPERIMENTS[term], []).append(term)
+    notes += [f"The data do not settle {', '.join(terms)}. For that, {how}." for how, terms in unsure.items()]
+    if found.ranking and not any(np.ptp(trace.command) for trace in found.ranking.held_out):
+        notes.append(
+            f"The command is constant in the held-out data, so the ranking says little. For more, {_STEPS}."
+        )
+    return notes

@@ -1,0 +1,82 @@
+"""The twin of a motor known only from its logs, with limits taken from what the logs show."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+import numpy as np
+
+from stiction.controller.commission.identification import Identification
+from stiction.controller.commission.log import length_unit
+from stiction.controller.commission.trace import Trace, mean_period_s, top_command, top_speed
+from stiction.controller.runtime.limits import Limits
+from stiction.controller.supervisor.twin import twin_plant, twin_text
+
+_PERIOD_S = 0.01
+_FINEST_COUNTS = 100_000  # In a period at top speed.
+
+
+def log_twin_text(found: Identification, name: str, full_scale: float | None = None) -> tuple[str, list[str]]:
+    """The rig file, and a note of each choice made for it. Position 0 is the middle of the logged travel."""
+    traces, fit = found.traces, found.best
+    unit, scale = length_unit(found.logs[0])
+    is_position = traces[0].is_position
+    measured = np.concatenate([trace.measured for trace in traces])
+    middle = float(measured.min() + measured.max()) / 2 if is_position else 0.0
+    model = replace(
+        fit.model,
+        inertia=fit.model.inertia / scale,
+        viscous=fit.model.viscous / scale,
+        stribeck_speed=fit.model.stribeck_speed * scale,
+        offset=fit.model.offset + fit.model.spring * middle,
+        ripple_phase_rad=math.remainder(
+            fit.model.ripple_phase_rad + fit.model.ripple_rate * middle, math.tau
+        ),
+    )
+    command = np.concatenate([trace.command for trace in traces])
+    full_scale = full_scale or found.logs[0].full_scale
+    notes = []
+    if command.min() * command.max() > 0 and abs(model.offset) > np.abs(command).min():
+        # Such as a servo pulse, which stands still at 1500 us.
+        notes.append(f"The twin's zero command is the log's {fit.polarity * model.offset:.6g}.")
+        traces = [replace(trace, command=trace.command - model.offset) for trace in traces]
+        model = replace(model, offset=0.0)
+    if not full_scale:
+        full_scale = top_command(traces)
+        notes.append(
+            f"The twin's full command is the log's largest, {full_scale:.6g}. If not, give --full-scale."
+        )
+    full_scale = max(full_scale, 1.05 * model.dead_zone)
+
+    speed = top_speed(traces) * scale
+    counts_per_unit = 1 / (_resolution(traces, speed) if is_position else speed * _PERIOD_S / 1000)
+    motor = replace(fit, model=model, noise=0.0).motor_model(full_scale, load=model.offset / full_scale)
+    # `MotorModel` has no word for the contact's law and damping, the ripple or the skew.
+    plant = msgspec.structs.replace(
+        twin_plant(motor, counts_per_unit),
+        friction=model.friction(full_scale),
+        viscous_skew=model.viscous_skew,
+    )
+    reach = max(float(np.ptp(measured)), speed * 1.0)
+    endless = not is_position or found.logs[0].endless
+    limits = Limits(
+        position="none" if endless else (-_round(reach), _round(reach)),
+        speed=_round(2 * speed),
+        following_error=_round(max(0.25 * speed, 50 / counts_per_unit)),
+    )
+    text = twin_text(
+        plant, name=name, unit=unit, counts_per_unit=counts_per_unit, limits=limits, period_s=_PERIOD_S
+    )
+    return text, notes
+
+
+def _round(value: float) -> float:
+    return float(f"{value:.2g}")
+
+
+def _resolution(traces: list[Trace], speed: float) -> float:
+    """The encoder's step: the least by which two of the logged moves differ."""
+    finest = speed * min(_PERIOD_S, mean_period_s(traces)) / _FINEST_COUNTS
+    gaps = np.diff(np.unique(np.concatenate([[0.0], *(np.abs(np.diff(trace.measured)) for trace in traces)])))
+    gaps = gaps[gaps > finest]
+    return float(f"{np.quantile(gaps, 0.3, method='lower'):.6g}") if len(gaps) else finest
