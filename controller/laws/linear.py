@@ -127,7 +127,16 @@ def _plant(model: MotorModel, period_s: float, inertia_scale: float = 1.0) -> Fr
     numerator = np.zeros(delay + 4)
     for age, push in enumerate((new, old), start=delay + 1):
         numerator[age : age + 2] += push[0], free[0, 1] * push[1] - free[1, 1] * push[0]
-    return numerator[None], np.array([[1.0, -np.trace(free), np.linalg.det(free)]])
+    denominator = np.array([1.0, -np.trace(free), np.linalg.det(free)])
+    if model.resonance_share:
+        # A soft coupling adds the swing of a second mass on a spring.
+        rate, gain = math.tau * model.resonance_hz, model.resonance_share * model.gain
+        viscous = 2.0 * model.resonance_damping * rate
+        ringing = MotorModel(gain=gain, viscous=viscous, spring=rate**2 / gain, lag_s=model.lag_s)
+        (above,), (below,) = _plant(ringing, period_s, inertia_scale)
+        numerator = np.convolve(numerator, below) + np.convolve(above, denominator)
+        denominator = np.convolve(denominator, below)
+    return numerator[None], denominator[None]
 
 
 def _exponential(matrix: Floats) -> Floats:

@@ -26,6 +26,10 @@ class MotorModel(Settings, frozen=True, kw_only=True):
     load: float = 0.0
     spring: float = 0.0
     noise: NonNegative = 0.0  # RMS of the measured position.
+    # A soft coupling, with `resonance_share` times as much inertia behind it as before it. `gain` is of both.
+    resonance_hz: NonNegative = 0.0
+    resonance_damping: NonNegative = 0.0
+    resonance_share: NonNegative = 0.0
 
 
 class Gains(Settings, frozen=True, kw_only=True):

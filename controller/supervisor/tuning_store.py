@@ -33,9 +33,10 @@ def _identity(rig_file: RigFile) -> dict[str, str | int | float]:
         "address": rig.address,
     }
     if rig.modbus:
+        identity["modbus.device_id"] = rig.modbus.device_id
         for table in ("command", "position"):
             register = msgspec.to_builtins(getattr(rig.modbus, table))
-            kept = ("address", "full_scale", "zero", "device_id")
+            kept = ("address", "full_scale", "zero", "sign", "device_id")
             identity |= {
                 f"modbus.{table}.{key}": register[key] for key in kept if register.get(key) is not None
             }
