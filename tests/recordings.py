@@ -1,7 +1,5 @@
 """Made-up rows, for the tests of everything that reads recordings."""
 
-import time
-
 import numpy as np
 
 from stiction.controller.runtime.rows import ROW
@@ -19,10 +17,3 @@ def random_rows(count, axes=1, row=ROW):
         if row[name].shape == (MAX_AXES,):
             rows[name][:, axes:] = 0
     return rows
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.002)

@@ -64,7 +64,7 @@ def _columns(tick: Layout) -> Layout:
     """The same bytes as plain columns: `position`, and for further axes `position_2` and `position_3`."""
     names, formats, offsets = [], [], []
     for name in dict.fromkeys([*_FIRST_COLUMNS, *(tick.names or ())]):
-        field, offset = (tick.fields or {})[name][:2]
+        field, offset = dict(tick.fields or ())[name][:2]
         for index in range(math.prod(field.shape)):
             names.append(f"{name}_{index + 1}" if index else name)
             formats.append(field.base)

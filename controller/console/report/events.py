@@ -84,9 +84,9 @@ class Events:
         tripped = (steps("fault", 0) != 0) & (fault != 0)
         for at in self._room("fault", tripped):
             self._list(columns, new + at, "fault", fault_name(fault[at]))
-        for at in np.flatnonzero(tripped)[-MAX_LEAD_UPS:]:
+        for at in np.flatnonzero(tripped)[-MAX_LEAD_UPS:].tolist():
             self.last_fault = int(fault[at])
-            self.keep_lead_up(fault_name(self.last_fault), axes, new + int(at))
+            self.keep_lead_up(fault_name(self.last_fault), axes, new + at)
         change = columns["change"][new:]
         for at in new + np.flatnonzero(
             (change != Change.NONE) & ((change != Change.ARM) | (state != State.ARMED))

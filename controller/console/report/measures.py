@@ -19,7 +19,7 @@ MAX_POINTS = 6400  # A minute at 100 Hz is drawn whole.
 
 def ratio(total: Floats, count: Floats) -> Floats:
     """NaN where nothing was counted."""
-    return np.divide(total, count, out=np.full(np.shape(total), np.nan), where=count > 0)
+    return total / np.where(count > 0, count, np.nan)
 
 
 def slots(first: int, length: int, total: int, count: int) -> Rows:
@@ -102,7 +102,7 @@ class Reversals:
 
     def __init__(self, period_s: float) -> None:
         self._lags = np.arange(-math.ceil(self.BEFORE_S / period_s), math.ceil(self.AFTER_S / period_s) + 1)
-        self.lags_s = self._lags * period_s
+        self.lags_s: Floats = self._lags * np.float64(period_s)
         self.count = 0
         self._first: list[Floats] = []
         self._last: deque[Floats] = deque(maxlen=self.KEPT)

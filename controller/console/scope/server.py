@@ -24,6 +24,7 @@ MAX_REQUEST_BYTES = 1024
 # A page that leaves the network says no goodbye, and is dropped when it answers no ping.
 _PING_S = 20.0
 _GOODBYE_S = 0.25
+_FRAME_S = 0.02  # No page gets frames faster than this.
 
 _ASSETS = (
     "uPlot.iife.min.js",
@@ -161,6 +162,7 @@ class _Scope:
             await socket.prepare(request)
             async for _ in socket:
                 await self._send(socket)
+                await asyncio.sleep(_FRAME_S)
         finally:
             del self._pages[socket]
         return socket

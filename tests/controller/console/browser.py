@@ -44,3 +44,13 @@ def is_drawn(page, selector):
 
 def fits(page):
     return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def scope_url(process):
+    """The link that a `stiction` process prints."""
+    said = []
+    for line in process.stderr:
+        if line.startswith("Scope: "):
+            return line.split()[1]
+        said.append(line)
+    raise AssertionError("".join(said))

@@ -1,16 +1,21 @@
 """The scope in real Chromium: its controls over a stand-in, then a whole run over the emulator."""
 
 import contextlib
+import json
 import time
+from urllib.parse import urljoin
 
 import pytest
 from playwright.sync_api import expect
 
 from stiction.controller.console.scope.server import serve_scope
+from stiction.controller.runtime.recording import Recording
+from stiction.controller.runtime.rows import Change
 from stiction.errors import InputError
-from tests.controller.console.browser import DESK, PHONE, chromium, fits, is_drawn, opened
+from tests.controller.console.browser import DESK, PHONE, chromium, fits, is_drawn, opened, scope_url
 from tests.controller.console.stand_in import StandIn
-from tests.recordings import HOSTILE_NAME, wait_until
+from tests.recordings import HOSTILE_NAME
+from tests.rigs import emulated, eventually, started
 
 expect.set_options(timeout=30_000)
 
@@ -39,7 +44,7 @@ def test_all_is_drawn_text_stays_text_and_stop_is_always_in_reach(browser, viewp
     with watching(browser, StandIn(state="faulted", fault=HOSTILE_NAME), viewport) as page:
         expect(page.locator("#friction-chart")).to_be_visible()
         for name in ("motion", "error", "command", "friction"):
-            wait_until(lambda name=name: is_drawn(page, f"#{name}-chart"))
+            eventually(lambda name=name: is_drawn(page, f"#{name}-chart"))
         assert page.text_content("#name") == page.text_content("#fault") == HOSTILE_NAME
         assert page.locator("img, b").count() == 0 and fits(page)
         page.locator("#lateness-chart").scroll_into_view_if_needed()
@@ -76,14 +81,14 @@ def test_controls_send_what_was_typed_and_show_a_refusal(browser):
         for axis, value in enumerate(("1", "-2.5", "0")):
             page.locator("#set-point input").nth(axis).fill(value)
         page.click("#set-point button")
-        wait_until(lambda: len(rig.asked) == 1)
+        eventually(lambda: len(rig.asked) == 1)
         page.fill("[name=ki]", "4")
         page.click("#gains button")
-        wait_until(lambda: len(rig.asked) == 2)
+        eventually(lambda: len(rig.asked) == 2)
         page.click("#learning [value=shadow]")
-        wait_until(lambda: len(rig.asked) == 3)
+        eventually(lambda: len(rig.asked) == 3)
         page.keyboard.press("Escape")
-        wait_until(lambda: len(rig.asked) == 4)
+        eventually(lambda: len(rig.asked) == 4)
         assert rig.asked == [
             ("set_point", [1, -2.5, 0]),
             ("set_gains", {"ki": 4}),
@@ -107,14 +112,14 @@ def test_a_jog_is_renewed_only_while_it_is_held(browser, ending):
     with watching(browser, rig) as page:
         page.hover("#jog-back")
         page.mouse.down()
-        wait_until(lambda: len(rig.asked) >= 3)
+        eventually(lambda: len(rig.asked) >= 3)
         if ending == "release":
             page.mouse.up()
         elif ending == "slide off":
             page.mouse.move(0, 0)
         else:
             page.evaluate("dispatchEvent(new Event('blur'))")
-        wait_until(lambda: rig.asked[-1] == ("jog", 0))
+        eventually(lambda: rig.asked[-1] == ("jog", 0))
         time.sleep(0.25)
         assert set(rig.asked[:-1]) == {("jog", -1)} and rig.asked[-1] == ("jog", 0)
 
@@ -131,3 +136,55 @@ def test_the_page_waits_for_the_job_and_keeps_its_fault_after_the_end(browser):
             server.close()
             expect(page.locator("#fault")).to_have_text("Fault 6, stall")
             expect(page.locator("#link")).to_contain_text("has ended")
+
+
+def test_a_run_over_the_emulator_is_watched_steered_and_stopped(browser):
+    options = ["--reference", "hold", "--duration", "inf", "--scope", "0", "--log", "run.mcap", "--json"]
+    with emulated() as motor, started("run", "rig.toml", *options) as run, contextlib.ExitStack() as pages:
+        url = scope_url(run)
+        page = pages.enter_context(opened(browser, url))
+        expect(page.locator("#state")).to_have_text("armed", timeout=120_000)
+
+        def go_to(position):
+            page.fill("#set-point input", str(position))
+            page.click("#set-point button")
+
+        go_to(99)
+        expect(page.locator("#refusal")).to_contain_text("travel")
+        go_to(-2)
+        eventually(lambda: abs(motor.truth().position + 2) < 0.05)
+        eventually(lambda: abs(float(page.inner_text("#now").split()[0]) + 2) < 0.05)
+        assert is_drawn(page, "#motion-chart")
+
+        # The page's own origin without the token, and then the token from another origin.
+        post = """([url, token]) => fetch(url, {
+            method: "POST", headers: {Authorization: `Bearer ${token}`}, body: '{"values": [4]}'
+        }).then((reply) => reply.status, () => "blocked")"""
+        target, token = urljoin(url, "api/set-point"), url.split("=")[1]
+        assert page.evaluate(post, [target, ""]) == 403
+        with serve_scope(StandIn(), "0") as elsewhere, browser.new_context(bypass_csp=True) as context:
+            stranger = context.new_page()
+            stranger.goto(urljoin(elsewhere, "assets/theme.css"))
+            assert stranger.evaluate(post, [target, token]) == "blocked"
+
+        with opened(browser, url, PHONE) as phone:
+            phone.hover("#jog-forward")
+            phone.mouse.down()
+            eventually(lambda: motor.truth().speed > 0.5)
+        eventually(
+            lambda: page.evaluate("traces.live['reference_speed.0'].slice(-50).every((speed) => !speed)")
+        )
+        assert motor.truth().position < 5
+
+        page.fill("#jog input", "0.3")
+        page.focus("#jog-back")
+        page.keyboard.down("Space")
+        eventually(lambda: motor.truth().speed < -0.1)
+        page.click("#stop")
+        out, err = run.communicate(timeout=60)
+        assert run.returncode == 0 and json.loads(out)["fault"] is None, err
+        eventually(lambda: motor.truth().command == 0 and abs(motor.truth().speed) < 1e-3)
+        expect(page.locator("#state")).to_have_text("ended")
+    rows = Recording("run.mcap").rows()
+    assert rows["change_value"][rows["change"] == Change.SET_POINT, 0].tolist() == [-2]
+    assert Change.STOP in rows["change"]

@@ -15,7 +15,7 @@ from stiction.controller.console.scope import access, feed
 from stiction.controller.console.scope.server import serve_scope
 from stiction.errors import InputError, RefusedError
 from tests.controller.console.stand_in import StandIn
-from tests.recordings import wait_until
+from tests.rigs import eventually
 
 CHANGES = {
     "arm": ("{}", ("arm",)),
@@ -184,7 +184,7 @@ def test_a_law_whose_curve_raises_leaves_stop_working(rig, client, monkeypatch, 
 
     async def watch():
         async with client.watching() as link:
-            wait_until(lambda: "ZeroDivisionError" in caplog.text)
+            eventually(lambda: "ZeroDivisionError" in caplog.text)
             return await next_frame(link)
 
     assert "status" in asyncio.run(watch())

@@ -21,7 +21,8 @@ from stiction.controller.runtime.recording import Recorder, Recording
 from stiction.controller.runtime.rows import ROW
 from stiction.errors import InputError
 from stiction.records import MAX_AXES
-from tests.recordings import random_rows, wait_until
+from tests.recordings import random_rows
+from tests.rigs import eventually
 
 SETTINGS = {"rig_name": "bänk", "axes": 1, "period_s": 0.01, "started": "2026-01-02T03:04:05+00:00"}
 
@@ -186,7 +187,7 @@ def test_rows_reach_the_disk_without_a_close_and_outlive_a_kill():
 
     with subprocess.Popen([sys.executable, "-c", program]) as child:
         try:
-            wait_until(arrived)
+            eventually(arrived)
         finally:
             child.send_signal(signal.SIGKILL)
     assert arrived() and Recording("run.mcap").ending is None
