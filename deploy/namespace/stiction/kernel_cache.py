@@ -1,0 +1,116 @@
+"""Compiled kernels on disk. A cache that is damaged, stale or unwritable costs a compile, never the run.
+
+Numba's own cache watches only a kernel's own file, and two processes that write its index at once can
+pair a signature with another's code. Here each file is named by all that its code depends on.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import re
+import secrets
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core import caching, compiler, runtime, serialize
+
+from stiction.storage import make_private, user_folder
+
+# deploy/install fills this, and every user of the environment reads it.
+INSTALLED = Path(sys.prefix, "share", "stiction", "kernels")
+
+_IMPORT = re.compile(r"^from (stiction[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+
+class KernelCache(caching.NullCache):  # type: ignore[misc]
+    """The files of one kernel, one for each signature."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+        # Taken now, since the source may be edited or upgraded before the kernel is first used.
+        self._folder = f"{function.__module__}-{_fingerprint(function.__module__)}"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        name = self._name(signature, context.codegen())
+        for folder in filter(None, (INSTALLED, _own_folder())):
+            try:
+                content = (folder / name).read_bytes()
+            except OSError:
+                continue
+            checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if checksum == hashlib.sha256(payload).digest():
+                # This is all that loading needs. Numba's `refresh` would import its whole compiler.
+                runtime.rtsys.initialize(context)
+                return compiler.CompileResult._rebuild(context, *pickle.loads(payload))
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        folder = _own_folder()
+        takes_kernels = any(isinstance(kind, numba.types.Dispatcher) for kind in result.signature.args)
+        if folder is None or takes_kernels or result.library.has_dynamic_globals:
+            return
+        payload = serialize.dumps(result._reduce())
+        path = folder / self._name(signature, result.codegen)
+        draft = path.with_suffix(f".{secrets.token_hex(4)}")
+        with contextlib.suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            try:
+                draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+                draft.replace(path)
+            finally:
+                draft.unlink(missing_ok=True)
+
+    def _name(self, signature: Any, codegen: Any) -> str:
+        function = self._function
+        closure = [cell.cell_contents for cell in function.__closure__ or ()]
+        machine = (sys.version_info[:2], numba.__version__, numba.config.BOUNDSCHECK, codegen.magic_tuple())
+        key = f"{function.__code__.co_firstlineno} {signature} {machine}".encode() + serialize.dumps(closure)
+        return f"{self._folder}/{function.__name__}-{hashlib.sha256(key).hexdigest()[:24]}.kernel"
+
+
+@functools.cache
+def _own_folder() -> Path | None:
+    """The first folder that only this user can write to. A cache holds code that will be run."""
+    if make_private(folder := user_folder("XDG_CACHE_HOME", ".cache")):
+        return folder / "kernels"
+    with contextlib.suppress(FileNotFoundError):  # No temporary folder can be written to.
+        if make_private(folder := Path(tempfile.gettempdir(), f"stiction-{os.geteuid()}")):
+            return folder / "kernels"
+    return None
+
+
+@functools.cache
+def _source(module: str) -> str:
+    """The text of a `stiction` module, or nothing if the name is not one."""
+    _, *parts = module.split(".")
+    root = Path(__file__).parent
+    # In a checkout the four folders are links beside this file, so one rule serves every install.
+    file = root.joinpath(*parts).with_suffix(".py")
+    return file.read_text(encoding="utf-8") if parts and file.is_file() else ""
+
+
+@functools.cache
+def _imports(module: str) -> list[str]:
+    found = []
+    for package, names in _IMPORT.findall(_source(module)):
+        found += [package] if _source(package) else [f"{package}.{one}" for one in re.findall(r"\w+", names)]
+    return found
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """A hash of `module` and every module it reaches."""
+    reached, waiting = set(), [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in reached:
+            reached.add(name)
+            waiting += _imports(name)
+    text = "".join(_source(name) for name in sorted(reached))
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
