@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, TypeVar
 
+import msgspec
+
 from stiction.errors import RefusedError
 from stiction.firmware_bridge.line import Backlog, Finder, Line, NoReply, Rejected
 from stiction.firmware_bridge.link import LinkFactory, LinkLost, open_link
@@ -341,22 +343,30 @@ class Driver:
     def _time_ticks(self) -> float:
         """Time whole ticks at zero command. A busy host spoils some, so the quickest quarter counts."""
         period_s = self.settings.period_s
-        times_s: list[tuple[float, float]] = []
+        times_s: list[float] = []
         for _ in range(3):
             times_s += [self._insist(self._time_tick, "report its count") for _ in range(_TIMED_TICKS)]
-            round_trip_s, wire_s = sorted(times_s)[len(times_s) // 4]
+            round_trip_s = sorted(times_s)[len(times_s) // 4]
             if round_trip_s <= _USABLE_PERIOD * period_s:
                 self._tick_patience_s = max(0.9 * period_s - round_trip_s, period_s / 2)
                 self._insist(self._stop, "switch its motor off")
                 self._backlog = Backlog()
                 return round_trip_s
-            if wire_s > period_s:
+            if self._wire_s(self.settings.baud_rate) > period_s:
                 break
-        raise too_slow(self.settings, round_trip_s, wire_s)
+        raise too_slow(self.settings, round_trip_s, self._wire_s)
 
-    def _time_tick(self) -> tuple[float, float]:
-        start_s, wire_s = self._line.link.now_s(), sum(line.wire_s for line in self._lines)
+    def _time_tick(self) -> float:
+        for line in self._lines:
+            line.exchanges = line.characters = 0
+        start_s = self._line.link.now_s()
         self._send(0.0)
         self._settle()
         self._poll()
-        return self._line.link.now_s() - start_s, sum(line.wire_s for line in self._lines) - wire_s
+        return self._line.link.now_s() - start_s
+
+    def _wire_s(self, baud: int) -> float:
+        """What the frames of the tick just timed need on the wire at this rate."""
+        settings = msgspec.structs.replace(self.settings, baud=baud)
+        character_s, gap_s = settings.character_s, self._gap_s(settings)
+        return sum(line.characters * character_s + 2 * line.exchanges * gap_s for line in self._lines)

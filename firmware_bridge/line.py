@@ -30,7 +30,7 @@ class Line:
         self.heard = b""
         self.sent_s = 0.0
         self.quiet_s = 0.0  # When the next request may start.
-        self.wire_s = 0.0  # The time that all frames so far have needed on the wire.
+        self.exchanges = self.characters = 0  # So far, in both directions.
         self._character_s = character_s
         self._gap_s = gap_s
         self._due_s = 0.0
@@ -42,10 +42,11 @@ class Line:
         while link.receive(self.quiet_s) and (now_s := link.now_s()) < give_up_s:
             self.quiet_s = max(self.quiet_s, now_s + self._gap_s)
         link.send(request)
-        wire_s = (len(request) + reply_bytes) * self._character_s + self._gap_s
+        characters = len(request) + reply_bytes
         self.request, self.heard, self.sent_s = request, b"", link.now_s()
-        self._due_s = self.sent_s + wire_s
-        self.wire_s += wire_s + self._gap_s
+        self._due_s = self.sent_s + characters * self._character_s + self._gap_s
+        self.exchanges += 1
+        self.characters += characters
 
     def answer(self, find: Finder[Reply]) -> Reply:
         link = self.link

@@ -159,8 +159,12 @@ class ModbusSettings(Settings, frozen=True, kw_only=True):
                     "write_function = 23 reads holding registers of the device that it writes to. "
                     'Give the position table = "holding" on that device, or use 6 or 16'
                 )
-        for name in ("watchdog_ms", "heartbeat", "position"):
-            other = getattr(self, name)
+        others = [(name, getattr(self, name)) for name in ("watchdog_ms", "heartbeat", "position")]
+        # Such a write would drive the motor past the guard.
+        others += [
+            ("a start or stop write", w) for w in self.start + self.stop if w.value != self.command.zero
+        ]
+        for name, other in others:
             if other and not getattr(other, "port", None) and self._cells(other) & self._cells(self.command):
                 raise ValueError(f"{name} and command share a register. Check both addresses")
 

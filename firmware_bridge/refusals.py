@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+from collections.abc import Callable
 
 from stiction.errors import RefusedError
 from stiction.firmware_bridge.link import latency_timer
@@ -49,14 +50,17 @@ def hidden_ramp(ramp_s: float, remedy: str) -> RefusedError:
     )
 
 
-def too_slow(settings: RigSettings, round_trip_s: float, wire_s: float) -> RefusedError:
-    period_s, remedies = settings.period_s, []
+def too_slow(settings: RigSettings, round_trip_s: float, wire_at: Callable[[int], float]) -> RefusedError:
+    period_s, wire_s, remedies = settings.period_s, wire_at(settings.baud_rate), []
     if wire_s > 0.7 * period_s:
-        rates = (rate for rate in _BAUD_RATES if wire_s * settings.baud_rate / rate < 0.7 * period_s)
-        remedies.append(f"raise baud, on the device too, to {next(rates, _BAUD_RATES[-1])} or more")
+        faster = [
+            rate for rate in _BAUD_RATES if rate > settings.baud_rate and wire_at(rate) < 0.87 * period_s
+        ]
+        if faster:
+            remedies.append(f"raise baud, on the device too, to {faster[0]} or more")
         if settings.modbus:
-            remedies.append("save frames with write_function = 23 or block_reads = true")
-    if round_trip_s - wire_s > 0.25 * period_s:
+            remedies.append("use write_function = 23, block_reads or frame_gap_s, if the device allows")
+    if round_trip_s - wire_s > 0.25 * period_s or not remedies:
         remedies.append(_delay_remedy(settings))
     slower_s = math.ceil(1.1 * round_trip_s / 0.005) * 0.005
     if 2 * slower_s <= settings.watchdog_s:

@@ -85,6 +85,7 @@ class RoboteqDriver(Driver):
     def _check_restart(self) -> None:
         if all(self._number("~RWD") != self._watchdog_ms for _ in range(2)):
             self._latched |= DeviceFlag.RESET
+            self._order("^ECHOF 1")
 
     def _stop(self) -> None:
         self._order(f"!G {self.settings.channel} 0")

@@ -20,18 +20,6 @@ from stiction.sim.plants import make_plant
 from stiction.sim.settings import PlantSettings
 
 
-def make_server(
-    plant: PlantSettings,
-    settings: RigSettings,
-    faults: Iterable[Injection] = (),
-    seed: int = 0,
-    port: str | None = None,
-) -> tuple[Server, Machine]:
-    """A server in this process, for the device that `settings` talks to."""
-    machine = Machine(make_plant(plant, settings.counts_per_unit, seed), faults, seed)
-    return Server(make_device(machine, settings), port), machine
-
-
 class Emulator:
     """`with Emulator(plant, rig, "serial") as emulator:` serves, and `emulator.settings` reaches it.
 
@@ -96,8 +84,10 @@ class Emulator:
 
 def _serve_parent(pipe: Connection) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    plant, settings, faults, seed = pipe.recv()
     try:
-        server, machine = make_server(*pipe.recv())
+        machine = Machine(make_plant(plant, settings.counts_per_unit, seed), faults, seed)
+        server = Server(make_device(machine, settings))
     except StictionError as error:
         pipe.send(error)
         return

@@ -35,6 +35,7 @@ KINDS = {
     "ramp": Kind("The device slews its output, from zero to full in `value` seconds.", 1.0, True),
     "closed-loop": Kind("The device is in the wrong mode: a speed loop, or on a RoboClaw, RC."),
     "no-watchdog": Kind("The device accepts a watchdog time, and keeps none."),
+    "dead-watchdog": Kind("The watchdog reads back as set, and never fires."),
     "old-firmware": Kind("A RoboClaw has 16 status bits and no watchdog."),
     "encoder-dead": Kind("The count stands still."),
     "encoder-reversed": Kind("The count runs backwards."),

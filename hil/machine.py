@@ -26,6 +26,7 @@ class Truth(NamedTuple):
     highest: float
     driven_s: float  # When it last took a command other than zero.
     unfed_s: float  # The longest that such a command has stood without another.
+    lag_s: float  # From the last reading of the count to that command: the link's share of the loop's lag.
 
 
 class Machine:
@@ -54,7 +55,7 @@ class Machine:
         self._started = False
         self._lowest = self._highest = self.position
         self._driven_s = -math.inf
-        self._unfed_s = 0.0
+        self._unfed_s = self._counted_s = self._lag_s = 0.0
         self._wiring = 1.0
         self._count_gain = 1  # The count is gain*(the plant's count) + base, plus any offset.
         self._count_base = 0
@@ -72,7 +73,8 @@ class Machine:
 
     def truth(self) -> Truth:
         motion = self.position, float(self._ports["speed"][0, 0]), self.applied
-        return Truth(self.time_s, *motion, self._lowest, self._highest, self._driven_s, self._unfed_s)
+        timing = self._driven_s, self._unfed_s, self._lag_s
+        return Truth(self.time_s, *motion, self._lowest, self._highest, *timing)
 
     def advance(self, duration_s: float) -> None:
         end_s = self.time_s + duration_s
@@ -104,13 +106,15 @@ class Machine:
             self.commands[0] = command * self._wiring
         if command:
             self._driven_s = self.time_s
+            self._lag_s = self.time_s - self._counted_s
             if not self._started:
                 self._started = True
                 self.faults.start(self.time_s)
         self.feed()
 
     def feed(self) -> None:
-        self._expires_s = self.time_s + self.watchdog_s if self.watchdog_s else math.inf
+        works = self.watchdog_s and "dead-watchdog" not in self.faults.active
+        self._expires_s = self.time_s + self.watchdog_s if works else math.inf
 
     def set_watchdog(self, watchdog_s: float) -> None:
         self.watchdog_s = 0.0 if "no-watchdog" in self.faults.active else watchdog_s
@@ -135,7 +139,7 @@ class Machine:
 
     def count(self) -> int:
         """One reading of the counter, which has no bounds yet."""
-        count = self._steady_count()
+        count, self._counted_s = self._steady_count(), self.time_s
         if self.faults.active:
             if wild := self.faults.strike("wild-count"):
                 count += int(wild.amount)
