@@ -44,6 +44,10 @@ def run_live(
     def status() -> Text:
         return Text(_status_line(session, job, seen[0]) if seen else "Getting ready", no_wrap=True)
 
+    def show(ended: threading.Event) -> None:
+        with Live(console=console, get_renderable=status, refresh_per_second=_REFRESH_HZ, transient=True):
+            ended.wait()
+
     session.warn = say
     compiling = threading.Timer(
         _COMPILING_S, say, ["Compiling the kernels. Only the first run waits for this."]
@@ -52,11 +56,14 @@ def run_live(
         if scope:
             from stiction.controller.console.scope.server import serve_scope
 
-            console.print(f"Scope: {stack.enter_context(serve_scope(session.steering, scope))}")
+            session.steering.scope_url = stack.enter_context(serve_scope(session.steering, scope))
+            console.print(f"Scope: {session.steering.scope_url}")
         if console.is_terminal:
-            stack.enter_context(
-                Live(console=console, get_renderable=status, refresh_per_second=_REFRESH_HZ, transient=True)
-            )
+            ended = threading.Event()
+            shown = threading.Thread(target=show, args=(ended,))
+            shown.start()
+            stack.callback(shown.join)
+            stack.callback(ended.set)
         compiling.start()
         stack.callback(compiling.cancel)
         return session.run(job, log or True, overwrite=overwrite, watch=see, ready=compiling.cancel)

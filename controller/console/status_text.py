@@ -13,5 +13,6 @@ def status_text(status: dict[str, Any]) -> str:
         "command": ", ".join(f"{value:.3f}" for value in status["command"]),
         "gains": ", ".join(f"{name}={value:.4g}" for name, value in status["gains"].items()),
         "ticks": f"{status['ticks']}, {status['missed_ticks']} missed",
+        "scope": status["scope"],
     }
     return "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from stiction.controller.supervisor.remote import TIMEOUT_S, socket_folder, socket_stem
+from stiction.controller.supervisor.remote import SERVICES, TIMEOUT_S, socket_folder, socket_stem
 from stiction.controller.supervisor.steering import Steering
 from stiction.errors import InputError, StictionError
 
@@ -38,7 +38,7 @@ class Listener:
         except OSError as error:
             self._socket.close()
             raise InputError(f"Cannot make {draft}: {error}. Set STICTION_RUN_DIR to a short path.") from None
-        os.chmod(draft, 0o600)
+        os.chmod(draft, 0o660 if draft.parent.parent == SERVICES else 0o600)
         self._socket.listen()
         draft.rename(self._path)
         threading.Thread(target=self._accept, name="steering", daemon=True).start()

@@ -1,8 +1,9 @@
-"""Steering a rig that is up from another process, over a socket that only its owner can use.
+"""Steering a rig that is up from another process, over a socket for its owner or the service's group.
 
 A request and its reply are one line of JSON each. This side is light to import, for `stop`.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -15,6 +16,8 @@ from stiction.errors import InputError, RefusedError
 from stiction.storage import make_private
 
 TIMEOUT_S = 5.0
+# Each installed service has a folder here, which the group `stiction` may enter.
+SERVICES = Path("/run/stiction")
 
 
 def socket_folder() -> Path:
@@ -31,10 +34,16 @@ def socket_stem(rig_path: Path) -> str:
     return hashlib.sha256(bytes(rig_path)).hexdigest()[:12]
 
 
+def _folders() -> list[Path]:
+    if named := os.environ.get("STICTION_RUN_DIR"):
+        return [Path(named)]
+    return [socket_folder(), *sorted(SERVICES.glob("*"))]
+
+
 def _links(rig: str | None) -> list[socket.socket]:
     stem = socket_stem(locate_rig(rig)) if rig else ""
     found = []
-    for path in sorted(socket_folder().glob(f"{stem}*.sock")):
+    for path in (path for folder in _folders() for path in sorted(folder.glob(f"{stem}*.sock"))):
         link = socket.socket(socket.AF_UNIX)
         link.settimeout(TIMEOUT_S)
         try:
@@ -42,7 +51,8 @@ def _links(rig: str | None) -> list[socket.socket]:
             found.append(link)
         except (ConnectionRefusedError, FileNotFoundError):
             link.close()
-            path.unlink(missing_ok=True)  # Left by a process that was killed.
+            with contextlib.suppress(OSError):
+                path.unlink()  # Left by a process that was killed.
     return found
 
 
@@ -56,6 +66,11 @@ def is_up(rig: str) -> bool:
 def connect(rig: str | None) -> list[socket.socket]:
     """A connection to each process that has `rig` up, or any rig."""
     found = _links(rig)
+    if not found and any(one.parent == SERVICES and not os.access(one, os.X_OK) for one in _folders()):
+        raise InputError(
+            "Only the group stiction may steer the service. Use sudo, or run "
+            "`sudo usermod -aG stiction,dialout $USER` and log in again."
+        )
     if not found:
         raise InputError(
             f"{rig or 'No rig'} is {'not ' * bool(rig)}up. Start it with `stiction serve` or `stiction run`."

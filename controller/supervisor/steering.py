@@ -35,6 +35,7 @@ class Steering:
     def __init__(self, rig_file: RigFile, runner: LoopProcess, origin: Origin) -> None:
         self._rig_file, self._runner, self._origin = rig_file, runner, origin
         self._channel, self._core = runner.channel, runner.channel.core
+        self.scope_url: str | None = None
         self._lock = threading.Lock()
         self._subscribers: tuple[Callable[[Rows], None], ...] = ()
 
@@ -72,6 +73,7 @@ class Steering:
             "gains": self._gains(),
             "learning": Learning(int(core["signals"]["learning"])).name.lower(),
             "rules": int(core["signals"]["rules"]),
+            "scope": self.scope_url,
             "ticks": int(core["rows"]),
             "missed_ticks": max(int(self._channel.latest()["tick"]) + 1 - int(core["rows"]), 0),
         }
