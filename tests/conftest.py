@@ -17,13 +17,34 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+NO_SHARED = "../shared is absent"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--forbid-skips", action="store_true", help=f"Fail on any skip but: {NO_SHARED}.")
+
+
+def _fail_if_skipped(report, config):
+    if report.skipped and config.getoption("--forbid-skips") and NO_SHARED not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"A skip is not allowed here: {report.longrepr}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _fail_if_skipped((yield), item.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    return _fail_if_skipped((yield), collector.config)
 
 
 @pytest.fixture(scope="session")
 def shared():
     """Other people's logs, which are not part of the project."""
     if not SHARED.is_dir():
-        pytest.skip("../shared is absent")
+        pytest.skip(NO_SHARED)
     return SHARED
 
 

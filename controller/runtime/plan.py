@@ -113,6 +113,11 @@ def _plan_shaper(shaper: Record, job: Job, guard: Record) -> None:
     fill(shaper, low=guard["low"], high=guard["high"], checks_coasting=guard["checks_coasting"])
     fill(shaper, speed_mode=bool(job.path and job.path.speed_mode), speed_limit=HEADROOM * limits.speed)
     fill(shaper, acceleration=limits.acceleration or acceleration, drive=drive, viscous=viscous)
+    # Feedback alone overshoots in speed, and pulls only as hard as the error that it is allowed.
+    pull = 0.35 * model.gain * job.gains.kp * limits.following_error if model and job.gains else 0.0
+    pull = max(pull, 0.02 * shaper["acceleration"]) if pull else math.inf
+    fill(shaper, jump_acceleration=min(shaper["acceleration"], pull))
+    fill(shaper, jump_speed=min(0.7 * shaper["speed_limit"], pull / viscous if viscous else math.inf))
 
 
 def _check_counter(core: Record, job: Job) -> None:

@@ -74,7 +74,7 @@ class LoopProcess:
         if self._closed.is_set():
             return
         self._closed.set()
-        os.kill(self._pid, signal.SIGTERM)
+        self.interrupt()
         with contextlib.suppress(OSError):
             self._pipe.send_bytes(b"")
         self._pipe.close()
@@ -83,6 +83,10 @@ class LoopProcess:
             if time.monotonic() > give_up_s:
                 os.kill(self._pid, signal.SIGKILL)
             time.sleep(0.002)
+
+    def interrupt(self) -> None:
+        """Cut the motor at once and end the job, as SIGTERM does. Safe from any thread."""
+        os.kill(self._pid, signal.SIGTERM)
 
     def position(self) -> float:
         """Where the first axis stands now."""

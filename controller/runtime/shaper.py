@@ -30,6 +30,8 @@ SHAPER = layout(
     checks_coasting=bool,
     speed_limit=float,
     acceleration=float,
+    jump_speed=float,  # A gap to the target is closed more gently,
+    jump_acceleration=float,  # so that feedback alone could follow.
     drive=float,  # The acceleration that the motor has to spare at rest,
     viscous=float,  # and how it falls with speed.
     source=int,
@@ -101,15 +103,19 @@ def _next_position(shaper: Record, table: Floats, axis: int, position: float) ->
         position += shaper.speed[axis] * period_s
         shaper.target[axis, WINDOW - 1] = position + (target - shaper.speed[axis]) * period_s
         return float(position)
+    on_target, direct = position == shaper.target[axis, WINDOW - 1], (target - position) / period_s
     shaper.target[axis, WINDOW - 1] = target
-    direct = (target - position) / period_s
-    if _possible_speed(shaper, axis, position, direct) == direct:
+    possible = _possible_speed(shaper, axis, position, direct) == direct
+    ahead = _path_speed(shaper, table, axis, target) if on_path and not (possible and on_target) else 0.0
+    step = shaper.jump_acceleration * period_s
+    if possible and (on_target or abs(direct - ahead) <= step):
         shaper.speed[axis] = direct
         return float(target)
-    ahead = _path_speed(shaper, table, axis, target) if on_path else 0.0
     gap = target - position - ahead * period_s
-    closing = math.copysign(_closing_speed(abs(gap), shaper.acceleration, period_s), gap)
-    shaper.speed[axis] = _possible_speed(shaper, axis, position, ahead + closing)
+    side = math.copysign(1.0, gap)
+    closing = min(_closing_speed(abs(gap), shaper.jump_acceleration, period_s), shaper.jump_speed)
+    closing = min(closing, max(side * (shaper.speed[axis] - ahead), 0.0) + step)
+    shaper.speed[axis] = _possible_speed(shaper, axis, position, ahead + side * closing)
     return float(position + shaper.speed[axis] * period_s)
 
 

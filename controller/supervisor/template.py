@@ -40,7 +40,7 @@ def _quoted(text: str) -> str:
 def rig_file_text(answers: Answers) -> str:
     travel = answers.travel
     following_error = (
-        min(0.02 * answers.speed, 0.1 * (travel[1] - travel[0])) if travel else 0.02 * answers.speed
+        min(0.02 * answers.speed, 0.1 * abs(travel[1] - travel[0])) if travel else 0.02 * answers.speed
     )
     port = "" if answers.driver == "sim" else f"port = {_quoted(answers.port)}\n"
     tables = {"modbus": _MODBUS, "sim": _SIM}.get(answers.driver, "")

@@ -1,0 +1,97 @@
+"""`run` and `init`, as users call them."""
+
+import csv
+import json
+import os
+import pty
+import subprocess
+import sys
+import termios
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stiction.controller.console.main import COMMANDS
+from stiction.controller.runtime.recording import Recording
+from stiction.controller.supervisor.rigfile import load_rig
+from tests.rigs import emulated, eventually, started, stiction, write_rig
+
+
+@pytest.mark.parametrize("rig", ["paper", "gearmotor", "emps"])
+@pytest.mark.parametrize("clock", [(), ("--fast",)])
+def test_the_built_in_rigs_run_and_print_the_agreed_figures(rig, clock):
+    figures = json.loads(stiction("run", rig, "--duration", 0.5, "--json", *clock))
+    assert figures["fault"] is None
+    assert 50 <= figures["ticks"] + figures["missed_ticks"] <= 110
+    assert 0.0 < figures["rms_error"] <= figures["max_error"]
+    for timing in (figures["lateness_us"], figures["compute_us"]):
+        assert 0.0 <= timing["p50"] <= timing["p99"] <= timing["max"]
+
+
+def test_a_reference_file_runs_to_its_end_and_exports():
+    Path("path.csv").write_text("time_s,position\n0,0\n1,1\n3,0.5\n")
+    assert "recording run.mcap" in stiction(
+        "run", "gearmotor", "--fast", "--reference", "path.csv", "--log", "run.mcap"
+    )
+    stiction("export", "run.mcap", "run.csv")
+    with Path("run.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert [float(rows[200][name]) for name in ("time_s", "reference")] == pytest.approx([2.0, 0.75])
+    assert np.isclose(float(rows[300]["position"]), 0.5, atol=0.02)
+
+    recorded = Path("run.mcap").read_bytes()
+    assert "--overwrite" in stiction("run", "gearmotor", "--fast", "--log", "run.mcap", status=2)
+    assert Path("run.mcap").read_bytes() == recorded
+
+
+def test_a_terminal_that_stops_reading_holds_nothing_up():
+    ours, theirs = pty.openpty()
+    termios.tcflow(theirs, termios.TCOOFF)
+    environment = {**os.environ, "TERM": "xterm"}
+    with started("run", write_rig(), "--duration", 2, "--log", "run.mcap", stderr=theirs, env=environment):
+        eventually(
+            lambda: (
+                Path("run.mcap").exists() and Path("run.mcap").stat().st_size and Recording("run.mcap").ending
+            )
+        )
+    os.close(ours)
+    os.close(theirs)
+    ending = Recording("run.mcap").ending
+    assert (ending["fault"], ending["dropped_rows"]) == (None, 0)
+
+
+def test_what_cannot_run_is_refused_in_one_line_and_nothing_moves():
+    with emulated(gains=False) as emulator:
+        assert "stiction tune" in stiction("run", "rig.toml", status=3)
+        assert "--fast" in stiction("run", "rig.toml", "--fast", status=2)
+        assert emulator.truth().position == 0.0
+    missing = stiction("run", write_rig(driver="serial", port=Path("ttyNone").resolve()), status=3)
+    assert "ttyNone" in missing and missing.count("\n") == 1
+    ours, theirs = pty.openpty()
+    silent = stiction("run", write_rig(driver="serial", port=os.ttyname(theirs)), status=3)
+    assert "answer" in silent and silent.count("\n") == 1
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_init_writes_a_file_that_loads_and_never_overwrites():
+    stiction(
+        "init", "bench.toml", "--driver", "modbus", "--unit", 'm"m\n[x]', "--travel", "0,250", "--speed", 80
+    )
+    rig = load_rig("bench.toml")
+    assert (rig.rig.unit, rig.limits.travel, rig.limits.speed) == ('m"m\n[x]', (0.0, 250.0), 80.0)
+    assert "exists" in stiction("init", "bench.toml", status=2)
+    assert "crossed" in stiction("init", "other.toml", "--travel", "3,-3", status=2)
+    assert not Path("other.toml").exists()
+
+
+def test_every_command_loads_and_steering_ones_need_no_numpy():
+    script = (
+        "import importlib, sys\n"
+        "load = lambda name: importlib.import_module('stiction.controller.console.commands.' + name).command\n"
+        "[load(name) for name in ('status', 'arm', 'set', 'stop', 'reset')]\n"
+        "print('numpy' in sys.modules, *(load(name).name for name in sys.argv[1:]))"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script, *COMMANDS], text=True).split()
+    assert printed[0] == "False" and len(printed) == 1 + len(COMMANDS)

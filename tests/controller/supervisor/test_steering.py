@@ -1,0 +1,99 @@
+import json
+import stat
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from stiction.controller.runtime.recording import Recording
+from stiction.controller.runtime.rows import Change
+from stiction.controller.supervisor import remote
+from stiction.controller.supervisor.replay import replay
+from stiction.controller.supervisor.rigfile import load_rig
+from stiction.controller.supervisor.session import Session
+from stiction.errors import InputError, RefusedError
+from stiction.hil.faults import Injection
+from tests.rigs import eventually, started, stiction, write_rig
+
+
+def ask(request, **arguments):
+    return remote.ask("gearmotor", request, **arguments)
+
+
+def test_a_served_rig_is_steered_from_a_shell_and_replays_with_its_changes():
+    with started("serve", "gearmotor", "--log", "served.mcap") as process:
+        eventually(lambda: remote.is_up("gearmotor") and ask("status")["ticks"])
+        (socket,) = remote.socket_folder().iterdir()
+        assert stat.S_IMODE(socket.stat().st_mode) == 0o600
+        assert json.loads(stiction("status", "--json"))["state"] == "disarmed"
+        assert "stiction arm" in stiction("set", "position=1", status=3)
+        assert "armed" in stiction("arm", "gearmotor")
+
+        kp = ask("status")["gains"]["kp"]
+        for refused in (
+            {"position": [7.0]},
+            {"kp": 5 * kp},
+            {"kp": -1.0},
+            {"speed": [1.0]},
+            {"learning": "x"},
+        ):
+            with pytest.raises(InputError):
+                ask("set", **{"learning": "shadow", **refused})
+        assert (ask("status")["gains"]["kp"], ask("status")["learning"]) == (kp, "on")
+
+        stiction("set", "gearmotor", "position=1.5", f"kp={0.9 * kp}", "learning=frozen")
+        eventually(lambda: abs(ask("status")["position"][0] - 1.5) < 0.01, 20.0)
+        assert "is up" in stiction("forget", "gearmotor", status=3)
+        stiction("stop", "gearmotor")
+        eventually(lambda: ask("status")["state"] == "disarmed", 20.0)
+        process.terminate()
+        assert process.wait(30) == 143
+    assert "not up" in stiction("status", "gearmotor", status=2)
+
+    rows = Recording("served.mcap").rows()
+    changes = rows[rows["change"] != Change.NONE]
+    assert changes["change"].tolist() == [
+        Change.ARM,
+        Change.GAINS,
+        Change.LEARNING,
+        Change.SET_POINT,
+        Change.STOP,
+    ]
+    assert not rows["command"][rows["tick"] < changes["tick"][0]].any()
+    found = replay(Path("served.mcap"))
+    assert (found.ticks, found.difference) == (len(rows), None)
+
+
+def test_a_fault_latches_until_reset_and_a_jog_lapses():
+    faults = [Injection(kind="estop", at_s=1.5, for_s=0.05)]
+    with Session(load_rig(write_rig()), faults=faults) as session, ThreadPoolExecutor() as pool:
+        steering = session.steering
+        served = pool.submit(session.run, session.job(serving=True), False)
+        try:
+            eventually(lambda: steering.status()["ticks"])
+            steering.arm()
+            steering.jog(2.0)
+            eventually(lambda: steering.status()["state"] == "faulted", 20.0)
+            with pytest.raises(RefusedError, match="stiction reset"):
+                steering.arm()
+            ticks = steering.status()["ticks"]
+            eventually(lambda: steering.status()["ticks"] > ticks + 10)
+            steering.reset()
+            assert steering.status()["state"] == "disarmed"
+            steering.arm()
+            assert steering.status()["state"] == "armed"
+        finally:
+            session.runner.interrupt()
+    rows = served.result().rows
+    assert np.abs(rows["reference"][:, 0]).max() == pytest.approx(2.0 * 0.3, abs=0.05)
+    assert not rows["command"][rows["fault"] != 0].any()
+
+
+def test_a_stop_that_comes_before_arming_prevents_it():
+    with Session(load_rig(write_rig()), fast=True) as session:
+        job = session.job()
+        session.steering.stop()
+        with pytest.raises(RefusedError, match="told to stop"):
+            session.run(job)
+        assert session.runner.position() == 0.0
