@@ -8,7 +8,6 @@ from stiction.controller.laws.linear import (
     MAX_SENSITIVITY,
     Fraction,
     Margins,
-    likely_rate,
     loop_margins,
     search,
 )
@@ -31,9 +30,11 @@ def margins(model: MotorModel, gains: Gains, period_s: float) -> Margins:
 
 def design_feedback(model: MotorModel, period_s: float, resolution: float) -> Gains:
     """The PID that rejects a load step best, within the limits that `laws.linear` states."""
-    rate = likely_rate(model, period_s, resolution)
-    kd = math.hypot(rate, model.viscous) / model.gain
-    guess = np.array([kd * rate / 2.0, kd * rate**2 / 16.0, kd / 2.0, 0.1 / rate])
+
+    def guess(rate: float) -> list[float]:
+        kd = math.hypot(rate, model.viscous) / model.gain
+        return [kd * rate / 2.0, kd * rate**2 / 16.0, kd / 2.0, 0.1 / rate]
+
     best = search(model, period_s, resolution, lambda rows: _pid(rows, period_s), guess)
     kp, ki, kd, filter_s = best.tolist()
     gains = Gains(kp=kp, ki=ki, kd=kd, filter_s=filter_s)

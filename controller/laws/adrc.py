@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from stiction.controller.laws.interface import NOW, Law, LawSetup
-from stiction.controller.laws.linear import Fraction, likely_rate, search
+from stiction.controller.laws.linear import Fraction, search
 from stiction.controller.laws.options import read_options
 from stiction.controller.laws.pid import send
 from stiction.controller.laws.preview import lead_ticks, speed_at
@@ -61,7 +61,9 @@ def adrc_step(state: Record, signals: Record) -> None:
     error = signals.reference[0, NOW] - estimate.position
     speed_error = state.speed_share * speed_at(signals.reference[0], 0.0, period_s) - estimate.speed
     feedback = state.bandwidth * (state.bandwidth * error + 2.0 * speed_error) - estimate.disturbance
-    change = speed_at(signals.reference[0], state.lead + 1.0, period_s) - speed_at(signals.reference[0], state.lead, period_s)
+    change = speed_at(signals.reference[0], state.lead + 1.0, period_s) - speed_at(
+        signals.reference[0], state.lead, period_s
+    )
     send(signals, 0, feedback / state.gain, state.acceleration_share * change / (period_s * state.gain))
 
 
@@ -95,9 +97,13 @@ def tuned_options(setup: LawSetup) -> Options:
     """Designed for the same aim, and within the same limits, as the gains of `pid`."""
     if (model := setup.model) is None:
         return Options()
-    period_s, rate = setup.period_s, likely_rate(model, setup.period_s, setup.resolution)
-    guess = np.array([model.gain, rate / 4.0, rate])
-    best = search(model, period_s, setup.resolution, lambda rows: adrc_fraction(rows, period_s), guess)
+    best = search(
+        model,
+        setup.period_s,
+        setup.resolution,
+        lambda rows: adrc_fraction(rows, setup.period_s),
+        lambda rate: [model.gain, rate / 4.0, rate],
+    )
     gain, bandwidth, observer_bandwidth = best.tolist()
     return Options(gain=gain, bandwidth=bandwidth, observer_bandwidth=observer_bandwidth)
 

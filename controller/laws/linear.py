@@ -20,7 +20,7 @@ MAX_SENSITIVITY = 2.0
 INERTIA_SCALES = (2.0, 0.7)
 MAX_SCALED_SENSITIVITY = 4.0
 # The most that one encoder step may move the command, as a fraction of full scale.
-MAX_KICK = 0.1
+MAX_KICK = 0.2
 
 Fraction = tuple[Floats, Floats]
 
@@ -68,7 +68,7 @@ def loop_margins(model: MotorModel, controller: Fraction, period_s: float) -> Ma
     )
 
 
-def likely_rate(model: MotorModel, period_s: float, resolution: float) -> float:
+def _likely_rate(model: MotorModel, period_s: float, resolution: float) -> float:
     """Roughly the bandwidth in rad/s that the delay allows, or the encoder's steps if that is less."""
     rate = 0.5 / (model.lag_s + period_s)
     step = max(resolution, 2.0 * model.noise)
@@ -76,22 +76,36 @@ def likely_rate(model: MotorModel, period_s: float, resolution: float) -> float:
 
 
 def search(
-    model: MotorModel, period_s: float, resolution: float, family: Callable[[Floats], Fraction], guess: Floats
+    model: MotorModel,
+    period_s: float,
+    resolution: float,
+    family: Callable[[Floats], Fraction],
+    guess: Callable[[float], list[float]],
 ) -> Floats:
     """The positive parameters with the least squared error after a load step, within the limits above.
 
-    `family` turns rows of parameters into controllers. The answer may be 100 times off `guess`.
+    `family` turns rows of parameters into controllers. `guess` gives rough ones for a bandwidth in rad/s.
     """
     plants = [_plant(model, period_s, scale) for scale in (1.0, *INERTIA_SCALES)]
-    angles = np.geomspace(likely_rate(model, period_s, resolution) * period_s / 100.0, math.pi, 100)
+    rate = _likely_rate(model, period_s, resolution)
+    slow = rate * period_s / 30.0
+    angles = np.union1d(np.geomspace(slow / 1e3, slow, 12), np.geomspace(slow, math.pi, 90))
+    if model.resonance_share:
+        # A resonance is narrower than that grid. Above half the sampling rate it folds back.
+        near = math.tau * model.resonance_hz * period_s + np.linspace(-6.0, 6.0, 61) * (
+            math.tau * model.resonance_hz * period_s * model.resonance_damping
+        )
+        angles = np.union1d(angles, np.abs(np.angle(np.exp(1j * near))).clip(angles[0]))
     step = max(resolution, 2.0 * model.noise)
-    best, spread = guess, 2.5
-    draws = np.random.default_rng(0).uniform(-1.0, 1.0, (18, 200, len(guess)))
+    # A resonance can leave only much slower controllers stable, and instability shows no way out.
+    starts = np.array([guess(rate * share) for share in np.geomspace(1.0, 0.03, 24)])
+    best, spread = starts[_costs(plants, family(starts), step, angles).argmin()], 1.5
+    draws = np.random.default_rng(0).uniform(-1.0, 1.0, (18, 200, len(best)))
     draws[:, 0] = 0.0  # The best so far stays in the running.
     for draw in draws:
         candidates = best * np.exp(spread * draw)
         best = candidates[_costs(plants, family(candidates), step, angles).argmin()]
-        spread *= 0.75
+        spread *= 0.79
     return np.array([float(f"{value:.5g}") for value in best])
 
 
@@ -106,7 +120,7 @@ def _costs(plants: list[Fraction], controller: Fraction, step: float, angles: Fl
     distances = [np.abs(1.0 + response * control) for response in responses]
     for plant, distance, peak in zip(plants, distances, peaks, strict=True):
         excess += np.maximum(1.0 - peak * distance.min(axis=1), 0.0) + 10.0 * ~_stable(plant, controller)
-    squared_error = (np.abs(responses[0]) ** 2 / distances[0] ** 2 / angles).sum(axis=1)
+    squared_error = np.trapezoid((np.abs(responses[0]) / distances[0] / angles) ** 2, angles)
     return np.where(excess > 0.0, 1e3 + excess, np.log(squared_error))
 
 
