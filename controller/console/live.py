@@ -2,9 +2,10 @@
 
 import contextlib
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import click
 from rich.console import Console
 from rich.live import Live
 from rich.text import Text
@@ -20,15 +21,28 @@ _REFRESH_HZ = 5
 _COMPILING_S = 2.0
 
 
+@contextlib.contextmanager
+def scope_page(session: Session, address: str | None) -> Iterator[None]:
+    """Serve the scope if an address is given, and say where."""
+    if not address:
+        yield
+        return
+    from stiction.controller.console.scope.server import serve_scope
+
+    with serve_scope(session.steering, address) as url:
+        session.steering.scope_url = url
+        click.echo(f"Scope: {url}", err=True)
+        yield
+
+
 def run_live(
     session: Session,
     job: Job,
     log: Path | None,
     overwrite: bool,
-    scope: str | None,
     watch: Callable[[Summary], None] | None = None,
 ) -> Result:
-    """Run `job` with its status on standard error, and the scope page if an address is given."""
+    """Run `job` with its status on standard error."""
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     seen: list[Summary] = []
 
@@ -53,11 +67,6 @@ def run_live(
         _COMPILING_S, say, ["Compiling the kernels. Only the first run waits for this."]
     )
     with contextlib.ExitStack() as stack:
-        if scope:
-            from stiction.controller.console.scope.server import serve_scope
-
-            session.steering.scope_url = stack.enter_context(serve_scope(session.steering, scope))
-            console.print(f"Scope: {session.steering.scope_url}")
         if console.is_terminal:
             ended = threading.Event()
             shown = threading.Thread(target=show, args=(ended,))

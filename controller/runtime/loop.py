@@ -193,6 +193,7 @@ class Loop:
             except StictionError as error:
                 self.channel.counters["refusal"] = str(error).encode()
                 return
+        self.ending |= change == Change.END
         fill(self.core, change=change, change_value=values)
 
     def _blame_law(self, error: BaseException) -> None:

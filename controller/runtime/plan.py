@@ -21,6 +21,7 @@ CHECKED_TICKS = 1_000_000
 
 def describe_rig(core: Record, info: RigInfo, period_s: float, resolution: float) -> None:
     """What holds for every job on this rig."""
+    cells(core["odometer"]).view("u1")[:] = 0
     core["period_s"] = period_s
     fill(
         core["odometer"],

@@ -84,6 +84,10 @@ class LoopProcess:
                 os.kill(self._pid, signal.SIGKILL)
             time.sleep(0.002)
 
+    def reopen(self) -> None:
+        """Let go of the device and claim it again. Positions then count from where it stands."""
+        self.info, self.resolution = self._call("open")
+
     def interrupt(self) -> None:
         """Cut the motor at once and end the job, as SIGTERM does. Safe from any thread."""
         os.kill(self._pid, signal.SIGTERM)
@@ -199,8 +203,12 @@ class LoopProcess:
             time.sleep(POLL_S)
 
     def _call(self, request: str, *arguments: Any) -> Any:
-        self._send(request, *arguments)
-        return self._receive()
+        try:
+            self._send(request, *arguments)
+            return self._receive()
+        except (KeyboardInterrupt, SystemExit):
+            self.close()  # Its late reply would be taken for the answer to the next request.
+            raise
 
     def _send(self, request: str, *arguments: Any) -> None:
         try:

@@ -77,6 +77,8 @@ class Worker:
                 self._loop.close()
 
     def open(self) -> tuple[RigInfo, float]:
+        if hasattr(self, "_loop"):
+            self._loop.close()
         # A driver's own threads inherit the priority, and the link is timed as the loop will see it.
         if self._real:
             realtime.raise_priority()

@@ -26,6 +26,7 @@ class Listener:
             "status": steering.status,
             "arm": steering.arm,
             "stop": steering.stop,
+            "home": steering.home,
             "reset": steering.reset,
             "set": steering.set,
         }

@@ -38,20 +38,32 @@ class Origin:
         self._doubt: str | None = "No origin is stored for this rig" if self._kept else None
         self._looked = not self._kept
 
-    def require(self) -> None:
-        """Take up the stored origin. Refuses if it is in doubt and the rig has travel limits."""
+    def start_over(self) -> None:
+        """The device was opened again, so its count is judged as at the start."""
+        if not self._rig_file.simulated:
+            self._doubt, self._looked = self._doubt or "The device was opened again", not self._kept
+
+    def take_up(self) -> None:
+        """Go on from the stored origin if it can be trusted. An endless axis otherwise gets a new one."""
         if not self._looked:
             stored = load_document(self._path, StoredOrigin, "Run `stiction home`.")
             self._looked = True
             if stored:
                 self._resume(stored)
+        if self._doubt and not self._rig_file.limits.travel:
+            self.set(0.0)
+
+    def check(self) -> None:
+        """Refuse if the origin is in doubt and the rig has travel limits."""
         if self._doubt and self._rig_file.limits.travel:
             raise RefusedError(
                 f"{self._doubt}, so its travel limits mean nothing. "
                 'Run `stiction home`, or set limits.origin = "start".'
             )
-        if self._doubt:
-            self.set(0.0)
+
+    def require(self) -> None:
+        self.take_up()
+        self.check()
 
     def set(self, position: float) -> None:
         """Call where the shaft stands now `position`, from now on."""

@@ -153,7 +153,9 @@ class Session:
             model=model,
             gains=gains,
         )
-        self.origin.require()
+        self.origin.take_up()
+        if not serving:
+            self.origin.check()
         if serving:
             path, default_s = Path(speed_mode=speed_mode), math.inf
         elif isinstance(reference, Path):
@@ -230,6 +232,14 @@ class Session:
         return Result(
             outcome.rows, trip, summary, recording.path if recording else None, dropped, interruption
         )
+
+    def do_interlude(self) -> bool:
+        """Do what the serving job was ended for. False if it ended for another reason."""
+        chore, self.steering.interlude = self.steering.interlude, None
+        if chore:
+            chore()
+        self.runner.stopped = False
+        return chore is not None
 
     def _follow(self, job: Job, rows: Rows, previous: Any, remember: bool) -> None:
         """Keep what is stored in step with what the rows show."""

@@ -19,12 +19,14 @@ from stiction.controller.supervisor.assemble import law_name
 from stiction.controller.supervisor.origin import Origin
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.errors import InputError, RefusedError
+from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.records import Floats, Rows
 
 JOG_S = 0.3
 # Without a model no margin can be worked out, so a gain may only be nudged.
 BLIND_GAIN_RATIO = 2.0
 _APPLY_S = 2.0
+_INTERLUDE_S = 4.5
 
 _Pending = tuple[Change, Sequence[float]]
 
@@ -37,6 +39,7 @@ class Steering:
         self._channel, self._core = runner.channel, runner.channel.core
         self.scope_url: str | None = None
         self._lock = threading.Lock()
+        self.interlude: Callable[[], None] | None = None  # To be done before `serve` starts its next job.
         self._subscribers: tuple[Callable[[Rows], None], ...] = ()
 
     def subscribe(self, callback: Callable[[Rows], None]) -> Callable[[], None]:
@@ -97,7 +100,7 @@ class Steering:
         if not self._job().serving:
             raise RefusedError("This run arms only once. Use `stiction serve` to arm and stop at will.")
         self._refuse_if_faulted()
-        self._origin.require()
+        self._origin.check()
         self._channel.counters["refusal"] = b""
         self._apply((Change.ARM, ()))
         if refusal := self._channel.counters["refusal"]:
@@ -112,10 +115,40 @@ class Steering:
             with self._lock:
                 self._channel.post(Change.STOP)
 
+    def home(self, position: float) -> None:
+        """Have `serve` call where the shaft stands `position`. It starts a new job to do so."""
+        job = self._job()
+        if not job.serving or self._core["state"] == State.ARMED:
+            raise RefusedError(
+                "The origin can move only under `stiction serve`, disarmed. Stop the rig first."
+            )
+        low, high = self._rig_file.limits.travel or (-math.inf, math.inf)
+        if not (math.isfinite(position) and low <= position <= high):
+            raise InputError(f"The position {position:g} is not within the travel [{low:g}, {high:g}].")
+        self._between_jobs(lambda: self._origin.set(position))
+
     def reset(self) -> None:
-        """Clear a fault, without arming."""
-        self._job()
-        self._apply((Change.RESET, ()))
+        """Clear a fault, without arming. A device that restarted or went away is opened again."""
+        gone = self._core["sample"]["flags"] & (DeviceFlag.RESET | DeviceFlag.DISCONNECTED)
+        if self._job().serving and gone and self._core["state"] != State.ARMED:
+            self._between_jobs(self._reopen)
+        else:
+            self._apply((Change.RESET, ()))
+
+    def _reopen(self) -> None:
+        self._runner.reopen()
+        self._origin.start_over()
+
+    def _between_jobs(self, chore: Callable[[], None]) -> None:
+        """End the serving job, and wait until `chore` is done and the next job ticks."""
+        job, self.interlude = self._job(), chore
+        with self._lock:
+            self._channel.post(Change.END)
+        give_up_s = time.monotonic() + _INTERLUDE_S
+        while (self._runner.job or job) is job or not self._core["rows"]:
+            if time.monotonic() > give_up_s:
+                raise RefusedError("The rig is not back up yet. Check `stiction status`.")
+            time.sleep(0.01)
 
     def set_point(self, values: Sequence[float]) -> None:
         """Go to a position on each axis or, in speed mode, to a speed."""

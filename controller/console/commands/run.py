@@ -43,7 +43,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Arm RIG, follow a reference, slow down and disarm."""
-    from stiction.controller.console.live import closing_summary, run_live
+    from stiction.controller.console.live import closing_summary, run_live, scope_page
     from stiction.controller.runtime.reference_file import Columns
     from stiction.controller.supervisor.rigfile import load_rig
     from stiction.controller.supervisor.session import Session
@@ -61,6 +61,7 @@ def command(
             learning=learning,
             keeps_rows=False,
         )
-        result = run_live(session, job, log, overwrite, scope)
+        with scope_page(session, scope):
+            result = run_live(session, job, log, overwrite)
     click.echo(json.dumps(result.figures()) if as_json else closing_summary(session, job, result))
     result.check()

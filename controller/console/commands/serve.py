@@ -14,13 +14,19 @@ def command(
     rig: str, law: str | None, mode: str, learning: str, log: Path | None, overwrite: bool, scope: str | None
 ) -> None:
     """Keep RIG up and disarmed. Steer it with arm, set, stop and reset, or from the scope."""
-    from stiction.controller.console.live import closing_summary, run_live
+    from stiction.controller.console.live import closing_summary, run_live, scope_page
     from stiction.controller.supervisor.notify import Notifier
     from stiction.controller.supervisor.rigfile import load_rig
     from stiction.controller.supervisor.session import Session
 
-    with Session(load_rig(rig)) as session, Notifier() as notifier:
-        job = session.job(law, speed_mode=mode == "speed", learning=learning, serving=True, keeps_rows=False)
-        result = run_live(session, job, log, overwrite, scope, notifier.see)
+    with Session(load_rig(rig)) as session, Notifier() as notifier, scope_page(session, scope):
+        while True:
+            job = session.job(
+                law, speed_mode=mode == "speed", learning=learning, serving=True, keeps_rows=False
+            )
+            result = run_live(session, job, log, overwrite, notifier.see)
+            if result.interruption or not session.do_interlude():
+                break
+            log, learning = None, session.steering.status()["learning"]
     click.echo(closing_summary(session, job, result))
     result.check()

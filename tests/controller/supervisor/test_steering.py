@@ -14,7 +14,7 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
 from stiction.errors import InputError, RefusedError
 from stiction.hil.faults import Injection
-from tests.rigs import eventually, started, stiction, write_rig
+from tests.rigs import emulated, eventually, started, stiction, write_rig
 
 
 def ask(request, **arguments):
@@ -88,6 +88,24 @@ def test_a_fault_latches_until_reset_and_a_jog_lapses():
     rows = served.result().rows
     assert np.abs(rows["reference"][:, 0]).max() == pytest.approx(2.0 * 0.3, abs=0.05)
     assert not rows["command"][rows["fault"] != 0].any()
+
+
+def test_a_served_rig_waits_for_its_origin_and_comes_back_from_a_device_reset():
+    def request(name, **arguments):
+        return remote.ask("rig.toml", name, **arguments)
+
+    with emulated(limits="") as emulator, started("serve", "rig.toml"):
+        eventually(lambda: remote.is_up("rig.toml") and request("status")["ticks"])
+        for position in (2.0, -1.0):
+            with pytest.raises(RefusedError, match="stiction home"):
+                request("arm")
+            assert request("home", position=position)["position"] == [pytest.approx(position, abs=0.01)]
+            assert request("arm")["state"] == "armed"
+            emulator.inject(Injection(kind="reset"))
+            eventually(lambda: request("status")["state"] == "faulted", 20.0)
+            ticks = request("status")["ticks"]
+            eventually(lambda: request("status")["ticks"] > ticks + 20)  # noqa: B023
+            assert request("reset")["state"] == "disarmed"
 
 
 def test_a_stop_that_comes_before_arming_prevents_it():
