@@ -49,13 +49,19 @@ class RealClock(Clock):
     """Steps of the wall clock do not reach it."""
 
     virtual = False
+    _spin_ns = SPIN_NS
+
+    def start(self, period_s: float) -> None:
+        super().start(period_s)
+        # Linux suspends a real-time process that never sleeps, for 50 ms in each second.
+        self._spin_ns = min(SPIN_NS, self._period_ns // 4)
 
     def now_ns(self) -> int:
         return time.monotonic_ns()
 
     def sleep_until(self, deadline_ns: int) -> int:
         now = time.monotonic_ns
-        asleep_ns = deadline_ns - SPIN_NS - now()
+        asleep_ns = deadline_ns - self._spin_ns - now()
         if asleep_ns > 0:
             time.sleep(asleep_ns * 1e-9)
         while (now_ns := now()) < deadline_ns:

@@ -14,6 +14,7 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
+from stiction.controller.runtime import realtime
 from stiction.controller.runtime.channel import Channel
 from stiction.controller.runtime.faults import Fault, Trip
 from stiction.controller.runtime.job import Job, Outcome
@@ -99,6 +100,10 @@ class LoopProcess:
     def set_position(self, position: float) -> None:
         """Move the origin, so that where the first axis stands now is called `position`."""
         self._call("set_position", position)
+
+    def cpu_s(self) -> float:
+        """The processor time that the loop has used."""
+        return realtime.cpu_s(self._pid)
 
     def live_state(self, like: Record) -> Record:
         """A copy of the running law's record."""

@@ -24,7 +24,9 @@ def raise_priority() -> list[str]:
     except OSError:
         # Without priority, a pinned process would only wait for its core while another is free.
         return ["real-time priority"]
-    for core in (*_isolated_cores(), max(os.sched_getaffinity(0))):
+    # One core alone is the user's own choice, as when two rigs are each given theirs.
+    cores = os.sched_getaffinity(0)
+    for core in (*(isolated_cores() if len(cores) > 1 else ()), max(cores)):
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, {core})
             return []
@@ -49,12 +51,23 @@ def lock_memory() -> list[str]:
 def is_stopped(pid: int) -> bool:
     """Whether a process is suspended, dead, or held by a debugger."""
     try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] in "TtZX"
+        return _process_fields(pid)[0] in "TtZX"
     except OSError:
         return True
 
 
-def _isolated_cores() -> list[int]:
+def cpu_s(pid: int) -> float:
+    """The processor time that all threads of a process have used."""
+    user, system = _process_fields(pid)[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def _process_fields(pid: int) -> list[str]:
+    """Those of proc_pid_stat(5), from the state on."""
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def isolated_cores() -> list[int]:
     """The last core that `isolcpus` keeps free, if there is one."""
     with contextlib.suppress(OSError, ValueError):
         listed = Path("/sys/devices/system/cpu/isolated").read_text()

@@ -56,7 +56,7 @@ def _links(rig: str | None) -> list[socket.socket]:
     return found
 
 
-def is_up(rig: str) -> bool:
+def is_up(rig: str | None) -> bool:
     links = _links(rig)
     for link in links:
         link.close()
