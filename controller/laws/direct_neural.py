@@ -12,12 +12,12 @@ from stiction.controller.laws.neural import (
     teach,
 )
 from stiction.controller.learners.multimodel import multimodel_blend
-from stiction.kernel import clip, kernel
+from stiction.kernel import kernel
 from stiction.records import Record
 
-# On a motor this network closes a loop that the margins know nothing of, so it gets only this share
-# of the authority, and none while the reference rests.
-STATE_FEEDBACK_SHARE = 0.1
+# This network closes a loop that no margin knows of, so it gets only this share of the authority, and
+# on a motor none while the reference rests.
+STATE_FEEDBACK_SHARE = 0.2
 
 
 @kernel
@@ -30,10 +30,8 @@ def feed_back(state: Record, signals: Record, error: float) -> float:
         for i in range(len(network.input)):
             network.lower[rule].input[i] = identifier.lower[rule].state[i]
     controller.signal = identifier.input[OUTPUT] / REACH
-    command = multimodel_blend(network, controller.signal) / REACH
-    if harness.alone:
-        return command
-    return float(STATE_FEEDBACK_SHARE * harness.authority * abs(harness.direction) * clip(command, -1.0, 1.0))
+    bound = STATE_FEEDBACK_SHARE * harness.authority * (1.0 if harness.alone else abs(harness.direction))
+    return float(bound * multimodel_blend(network, controller.signal))
 
 
 @kernel

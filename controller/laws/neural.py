@@ -62,7 +62,7 @@ class NeuralOptions(HarnessOptions, frozen=True, kw_only=True):
 def controller_layout(inputs: int, states: int) -> Layout:
     """An error shows a tick after a network could learn from it. So one copy runs a tick behind and
     learns, and a copy of that one, brought up to date, acts."""
-    return layout(copies=(multimodel_layout(inputs, states), 2), signal=float)
+    return layout(copies=(multimodel_layout(inputs, states), 2), signal=float, earlier_output=float)
 
 
 def neural_layout(states: int) -> Layout:
@@ -83,7 +83,9 @@ def teach(controller: Record, error: float, learns: bool, starting: bool) -> Non
         multimodel_rest(learner)
     else:
         if learns:
-            multimodel_correct(learner, error)
+            # What has been learned since that output already makes up for part of its error.
+            multimodel_correct(learner, error - (learner.output - controller.earlier_output))
+        controller.earlier_output = actor.output
         for rule in range(learner.rules):
             for j in range(len(learner.input)):
                 learner.lower[rule].input[j] = actor.lower[rule].input[j]

@@ -23,18 +23,19 @@ from stiction.controller.learners.rtnn import (
     rtnn_step,
 )
 from stiction.kernel import clip, kernel
-from stiction.records import Floats, Layout, Record, layout
+from stiction.records import Floats, Layout, Record, fill, layout
 from stiction.settings import Positive
 
 NEGATIVE, ZERO, POSITIVE = range(3)
 RULES = 3
-UPPER_STATES = 2
-# The upper network starts by passing its input on: this small an input weight keeps a state linear.
-PASSING_WEIGHT = 0.5
+# The upper network starts by passing its input on, over this range. One nearly straight state and one
+# bent one, with opposite signs, undo the output's tanh.
+UPPER_RANGE = 0.55
+UPPER_INPUT_WEIGHTS = (0.5, 1.2)
 
 
 class MultiModelSettings(RtnnSettings, frozen=True, kw_only=True):
-    upper_pace: Positive = 0.1  # How fast the upper network learns, beside the lower ones.
+    upper_pace: Positive = 0.003  # How fast the upper network learns, beside the lower ones.
 
 
 def multimodel_layout(inputs: int, states: int) -> Layout:
@@ -44,7 +45,7 @@ def multimodel_layout(inputs: int, states: int) -> Layout:
         rules=int,  # RULES, or 1 for the single RTNN, which is then `lower[0]`.
         share=(float, (RULES,)),  # The normalised memberships, w in eq. 11.
         lower=(rtnn_layout(inputs, states), (RULES,)),
-        upper=rtnn_layout(1, UPPER_STATES),
+        upper=rtnn_layout(1, len(UPPER_INPUT_WEIGHTS)),
         output=float,
     )
 
@@ -61,12 +62,11 @@ def multimodel_start(
         name: settings.upper_pace * getattr(settings, name) for name in ("rate", "momentum", "prior", "drift")
     }
     upper = model["upper"]
-    rtnn_start(upper, msgspec.structs.replace(settings, spread=0.1, **paced), random)
-    upper["pole"][0], upper["input_weight"][0], upper["output_weight"][0] = (
-        0.0,
-        PASSING_WEIGHT,
-        1 / PASSING_WEIGHT,
-    )
+    rtnn_start(upper, msgspec.structs.replace(settings, **paced), random)
+    passed = np.linspace(0.0, UPPER_RANGE, 12)
+    hidden = np.tanh(np.outer(passed, UPPER_INPUT_WEIGHTS))
+    fill(upper, pole=0.0, output_weight=np.linalg.lstsq(hidden, np.arctanh(passed))[0])
+    upper["input_weight"][:, 0] = UPPER_INPUT_WEIGHTS
 
 
 @kernel

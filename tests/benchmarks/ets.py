@@ -8,7 +8,7 @@ import itertools
 import warnings
 
 import numpy as np
-from evolvingfuzzysystems.eFS import eTS
+from evolvingfuzzysystems.eFS import eTS, exTS
 
 from stiction.controller.learners.models import PublishedSafis, Safis
 
@@ -47,24 +47,45 @@ def mackey_glass_problem(step=0.1):
     return rows(201, 3200), {"test": rows(5001, 5500)}
 
 
-class Ets:
-    """The peer, with our interface. It wants inputs from 0 to 1, or as they are: `scaled` says which."""
+class _ResidualLog:
+    """Version 0.1.5 logs each residual as an array of one, which NumPy 2.4 puts only in an object array."""
 
-    def __init__(self, _capacity, scaled, **settings):
-        self.model, self.scaled = eTS(**settings), scaled
+    @property
+    def ResidualTrainingPhase(self):
+        return self._residuals
+
+    @ResidualTrainingPhase.setter
+    def ResidualTrainingPhase(self, values):
+        self._residuals = np.asarray(values, dtype=object)
+
+
+class Ets:
+    """The peer, with our interface, on data scaled from 0 to 1 as in its author's examples."""
+
+    peer = eTS
+
+    def __init__(self, _capacity, **settings):
+        self.model = type("Peer", (_ResidualLog, self.peer), {})(**settings)
 
     def fit(self, inputs, targets):
-        self.low, self.span = (inputs.min(axis=0), np.ptp(inputs, axis=0)) if self.scaled else (0.0, 1.0)
-        self.model.fit((inputs - self.low) / self.span, targets)
+        self.low, self.span = inputs.min(), np.ptp(inputs)
+        self.model.fit((inputs - self.low) / self.span, (targets - self.low) / self.span)
         self.rules = self.model.n_rules()
         return self
 
     def predict(self, inputs):
-        return np.ravel(self.model.predict((inputs - self.low) / self.span))
+        return self.model.predict((inputs - self.low) / self.span) * self.span + self.low
+
+
+class Exts(Ets):
+    """The package's eTS never adds a second rule, so its extended eTS runs too."""
+
+    peer = exTS
 
 
 GRIDS = {
-    "eTS": (Ets, {"scaled": (False, True), "r": (0.1, 0.2, 0.3, 0.5, 0.8, 1.2), "omega": (1000, 100_000)}),
+    "eTS": (Ets, {"r": (0.1, 0.3, 0.5, 0.9), "omega": (1000, 100_000)}),
+    "exTS": (Exts, {"rho": (0.25, 0.5, 0.9), "mu": (1 / 3, 0.7, 0.95), "omega": (1000, 100_000)}),
     "SAFIS as published": (
         PublishedSafis,
         {
@@ -111,7 +132,7 @@ def main():
     warnings.simplefilter("ignore")  # The peer warns of each rule that fails to fire.
     for title, (problem, capacity, measure, published) in PROBLEMS.items():
         training, tests = problem()
-        print(f"{title}, {measure}. Published for eTS: {published}. Target: half of eTS, {capacity} rules.")
+        print(f"{title}, {measure}. Published for eTS: {published}. Target: half of that, {capacity} rules.")
         for name, (make, grid) in GRIDS.items():
             settings = choose(make, grid, capacity, *training)
             model = make(capacity, **settings).fit(*training)

@@ -1,5 +1,6 @@
 """The learners' time a sample, beside NumPy transcriptions, filterpy's EKF update and eTS."""
 
+import itertools
 import time
 import warnings
 
@@ -72,13 +73,12 @@ def against_filterpy(size):
 
 def against_ets():
     (inputs, targets), _ = mackey_glass_problem()
-    peer = Ets(0, scaled=True, r=0.3)
-    peer_us = each_us(lambda: Ets(0, scaled=True, r=0.3).fit(inputs, targets), len(targets))
-    rules = peer.fit(inputs, targets).rules
-    for kind in (PublishedSafis, Safis):
-        model = kind(rules, min_distance=0.3)
+    peer = Ets(0).fit(inputs, targets)
+    peer_us = each_us(lambda: Ets(0).fit(inputs, targets), len(targets))
+    for kind, capacity in itertools.product((PublishedSafis, Safis), (5, 25)):
+        model = kind(capacity, min_distance=0.3)
         ours_us = each_us(lambda model=model: model.fit(inputs, targets), len(targets))
-        show(f"{kind.__name__}, {model.rules} rules to eTS's {rules}", ours_us, peer_us, 50)
+        show(f"{kind.__name__}, {model.rules} rules to eTS's {peer.rules}", ours_us, peer_us, 50)
 
 
 def main():

@@ -1,0 +1,38 @@
+"""Both papers' experiments, and what they show."""
+
+from dataclasses import dataclass
+
+from stiction.controller.supervisor.paper_arm import ArmScore, arm_experiments
+from stiction.controller.supervisor.paper_friction import Score, control, identification
+from stiction.controller.supervisor.paper_trial import built_in
+
+
+@dataclass(frozen=True)
+class Reproduction:
+    seeds: int
+    identification: list[Score]
+    control: list[Score]
+    arm: list[ArmScore]
+
+    def score(self, scheme: str, training: str | None = None) -> Score:
+        scores = (*self.identification, *self.control)
+        return next(one for one in scores if (one.scheme, one.training) == (scheme, training))
+
+    def multi_model_wins(self, training: str) -> dict[str, bool]:
+        """For each task, whether the multi-model's median beats the single RTNN's, as the paper found."""
+        return {
+            task: self.score(f"{prefix}fnhmm", training).whole_run.median
+            < self.score(f"{prefix}rtnn", training).whole_run.median
+            for task, prefix in (("identification", ""), ("inverse", "inverse-"), ("direct", "direct-"))
+        }
+
+
+def reproduce(seeds: int) -> Reproduction:
+    """Run everything, the networks from `seeds` different first weights."""
+    rig = built_in("paper")
+    return Reproduction(
+        seeds,
+        list(identification(rig, range(seeds))),
+        list(control(rig, range(seeds))),
+        list(arm_experiments(built_in("scara"))),
+    )
