@@ -5,6 +5,7 @@ from pathlib import Path
 
 import click
 
+from stiction.controller.console.fault_options import fault_options
 from stiction.controller.console.options import json_option, live_options
 from stiction.errors import InputError
 
@@ -25,6 +26,7 @@ from stiction.errors import InputError
 )
 @live_options
 @click.option("--fast", is_flag=True, help="Use the virtual clock. Only for a simulated rig.")
+@fault_options
 @json_option
 def command(
     rig: str,
@@ -40,6 +42,9 @@ def command(
     overwrite: bool,
     scope: str | None,
     fast: bool,
+    faults: tuple[str, ...],
+    scenario: Path | None,
+    seed: int | None,
     as_json: bool,
 ) -> None:
     """Arm RIG, follow a reference, slow down and disarm."""
@@ -47,11 +52,13 @@ def command(
     from stiction.controller.runtime.reference_file import Columns
     from stiction.controller.supervisor.rigfile import load_rig
     from stiction.controller.supervisor.session import Session
+    from stiction.hil.scenario import gather_faults
 
     speed_mode = mode == "speed"
     if position if speed_mode else speed:
         raise InputError("--speed goes with --mode speed, and --position with --mode position.")
-    with Session(load_rig(rig), fast) as session:
+    injected = gather_faults(faults, scenario, seed)
+    with Session(load_rig(rig), fast, injected.fault, injected.seed) as session:
         job = session.job(
             law,
             reference,
