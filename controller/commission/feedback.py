@@ -37,7 +37,7 @@ def design_feedback(model: MotorModel, period_s: float, resolution: float) -> Ga
 
     best = search(model, period_s, resolution, lambda rows: _pid(rows, period_s), guess)
     kp, ki, kd, filter_s = best.tolist()
-    gains = Gains(kp=kp, ki=ki, kd=kd, filter_s=filter_s)
+    gains = Gains(kp=kp, ki=ki, kd=kd, filter_s=round(filter_s, 5))
     found = margins(model, gains, period_s)
     if not (found.stable and found.sensitivity_peak <= MAX_SENSITIVITY):
         raise RefusedError(

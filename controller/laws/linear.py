@@ -22,6 +22,8 @@ MAX_SCALED_SENSITIVITY = 4.0
 # The most that one encoder step may move the command, as a fraction of full scale.
 MAX_KICK = 0.2
 
+_ANGLES = np.geomspace(1e-4, math.pi, 2000)  # In radians a tick.
+
 Fraction = tuple[Floats, Floats]
 
 
@@ -50,7 +52,7 @@ def loop_margins(model: MotorModel, controller: Fraction, period_s: float) -> Ma
     """The margins of any linear `controller`, from error to command, on `model`."""
     plant = _plant(model, period_s)
     batch = (controller[0][None], controller[1][None])
-    angles = np.geomspace(1e-4, math.pi, 2000)
+    angles = _ANGLES
     loop = (_response(plant, angles) * _response(batch, angles))[0]
     size = np.abs(loop)
 
@@ -88,34 +90,35 @@ def search(
     """
     plants = [_plant(model, period_s, scale) for scale in (1.0, *INERTIA_SCALES)]
     rate = _likely_rate(model, period_s, resolution)
-    slow = rate * period_s / 30.0
-    angles = np.union1d(np.geomspace(slow / 1e3, slow, 12), np.geomspace(slow, math.pi, 90))
-    if model.resonance_share:
-        # A resonance is narrower than that grid. Above half the sampling rate it folds back.
-        near = math.tau * model.resonance_hz * period_s + np.linspace(-6.0, 6.0, 61) * (
-            math.tau * model.resonance_hz * period_s * model.resonance_damping
-        )
-        angles = np.union1d(angles, np.abs(np.angle(np.exp(1j * near))).clip(angles[0]))
+    coarse = np.geomspace(rate * period_s / 300.0, math.pi, 100)
+    if model.resonance_share:  # It is narrower than those steps.
+        coarse = np.union1d(coarse, np.linspace(0.1, math.pi, 150))
     step = max(resolution, 2.0 * model.noise)
     # A resonance can leave only much slower controllers stable, and instability shows no way out.
-    starts = np.array([guess(rate * share) for share in np.geomspace(1.0, 0.03, 24)])
-    best, spread = starts[_costs(plants, family(starts), step, angles).argmin()], 1.5
-    draws = np.random.default_rng(0).uniform(-1.0, 1.0, (18, 200, len(best)))
-    draws[:, 0] = 0.0  # The best so far stays in the running.
-    for draw in draws:
-        candidates = best * np.exp(spread * draw)
-        best = candidates[_costs(plants, family(candidates), step, angles).argmin()]
-        spread *= 0.79
+    elite = np.log([guess(rate * share) for share in np.geomspace(1.0, 0.05, 12)])
+    random, winners = np.random.default_rng(0), []
+    # Differential evolution: its steps are differences between good points, so they run along the limits.
+    for generation in range(30):
+        towards, away = elite[random.integers(len(elite), size=(2, 120))]
+        drawn = elite[random.integers(6, size=120)] + random.uniform(0.3, 1.5, (120, 1)) * (towards - away)
+        points = np.vstack([elite, drawn + random.normal(0.0, 0.6 * 0.85**generation, drawn.shape)]).clip(
+            -60, 60
+        )
+        elite = points[_costs(plants, family(np.exp(points)), step, coarse, 0.99).argsort()[:24]]
+        winners.append(np.exp(elite[0]))
+    best = winners[_costs(plants, family(np.array(winners)), step, _ANGLES, 0.999).argmin()]
     return np.array([float(f"{value:.5g}") for value in best])
 
 
-def _costs(plants: list[Fraction], controller: Fraction, step: float, angles: Floats) -> Floats:
-    """The log of each row's squared error. A broken limit costs more than any error."""
+def _costs(plants: list[Fraction], controller: Fraction, step: float, angles: Floats, room: float) -> Floats:
+    """The log of each row's squared error. A broken limit costs more than any error.
+
+    The peak may reach the share `room` of its limit, since it can lie between two of the `angles`.
+    """
     control = _response(controller, angles)
     kick = step * controller[0][:, 0] / controller[1][:, 0]
     excess = np.maximum(kick / MAX_KICK - 1.0, 0.0)
-    # The frequency grid is coarse, so keep a little below the peak that is promised.
-    peaks = [0.99 * MAX_SENSITIVITY] + [MAX_SCALED_SENSITIVITY] * len(INERTIA_SCALES)
+    peaks = [room * MAX_SENSITIVITY] + [MAX_SCALED_SENSITIVITY] * len(INERTIA_SCALES)
     responses = [_response(plant, angles) for plant in plants]
     distances = [np.abs(1.0 + response * control) for response in responses]
     for plant, distance, peak in zip(plants, distances, peaks, strict=True):
