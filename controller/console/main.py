@@ -12,6 +12,7 @@ from stiction.errors import StictionError
 COMMANDS = {
     "demo": "Watch the learning on an emulated motor, and get a plot.",
     "init": "Write a commented rig file.",
+    "firmware": "Write the Arduino sketch, to flash.",
     "doctor": "Check the host, the link and the device. Moves nothing.",
     "tune": "Move the rig, identify it, and store its tuning.",
     "run": "Follow a reference.",
