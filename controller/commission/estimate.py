@@ -1,0 +1,145 @@
+"""From the experiments' traces to the model."""
+
+import itertools
+import math
+from dataclasses import replace
+from typing import Literal
+
+import msgspec
+import numpy as np
+
+from stiction.controller.commission.breakaway import fit_breakaway
+from stiction.controller.commission.fit_search import Search
+from stiction.controller.commission.fit_model import Fit, Model
+from stiction.controller.commission.sliding import Regression, Sliding
+from stiction.controller.commission.trace import MIN_SAMPLES, Trace
+from stiction.controller.commission.trials import Trial, Trials, join
+from stiction.controller.laws.tuning import MotorModel
+from stiction.errors import RefusedError
+
+_ROUGH_TERMS = (
+    "inertia",
+    "viscous",
+    "coulomb",
+    "offset",
+    "lag_s",
+    "presliding",
+    "peak_forward",
+    "peak_backward",
+    "spring",
+)
+
+
+class Estimator:
+    """Fits with the wiring's sign taken out."""
+
+    def __init__(self, trials: Trials, polarity: Literal[-1, 1]) -> None:
+        self.trials, self.polarity = trials, polarity
+        # Rounding to counts leaves noise that a shaft at rest does not show.
+        self.noise = max(trials.noise, trials.runner.resolution / math.sqrt(12), trials.flicker / 7)
+
+    def _upright(self, trace: Trace) -> Trace:
+        return trace if self.polarity > 0 else trace.flipped()
+
+    def rough(self, pushes: list[Trial]) -> Model:
+        """Enough to plan the next moves: the best of a spread of guesses, refined by simulation."""
+        period_s = self.trials.period_s
+        driven = [self._upright(push.driven) for push in pushes]
+        if self.trials.limits.brake:  # The model has no brake.
+            traces = [trace for trace in driven if len(trace) >= MIN_SAMPLES]
+        else:
+            traces = [self._upright(join([push.trace for push in pushes], period_s))]
+        forward, backward = (
+            min(
+                sign * trace.command[np.abs(trace.command).argmax()]
+                for trace in driven
+                if sign * trace.command[0] > 0
+            )
+            for sign in (1, -1)
+        )
+        level = float(forward + backward) / 2
+        speed = max(float(np.abs(push.trace.speed).max()) for push in pushes)
+        distance = max(float(np.abs(push.moved).max()) for push in pushes)
+        guesses = [
+            Model(
+                inertia=heavy * level * distance / speed**2,
+                viscous=drag * level / speed,
+                coulomb=share * level,
+                offset=share * float(forward - backward) / 2,
+                lag_s=period_s / 2,
+                peak_forward=peak,
+                peak_backward=peak,
+                stribeck_speed=0.15 * speed,
+                law="lugre",
+                presliding=max(give * distance, 0.5 * self.noise),
+                damping_ratio=0.5,
+            )
+            for heavy, drag, share, peak, give in itertools.product(
+                (0.05, 0.15, 0.5), (0.02, 0.3), (0.4, 0.6, 0.85), (1.0, 1.4), (0.001, 0.03)
+            )
+        ]
+        search = Search(traces, guesses[0], 5 * period_s)
+        search.substeps = 4
+        fits = [
+            search.refine(guess, _ROUGH_TERMS, rounds=12) for guess in sorted(guesses, key=search.misfit)[:2]
+        ]
+        best = min(fits, key=lambda fit: fit.misfit).model
+        return search.refine(best, (*_ROUGH_TERMS, "stribeck_speed"), rounds=12).model
+
+    def sliding(self, sweeps: list[Trial], presliding: float) -> Sliding:
+        """The terms that show while the axis slides."""
+        period_s = self.trials.period_s
+        commands, positions, valids = [], [], []
+        for sweep in sweeps:
+            # A tick that was skipped has no sample, and keeps the command before it.
+            ticks = np.arange(sweep.rows["tick"][-1] + 1)
+            latest = np.maximum(np.searchsorted(sweep.rows["tick"], ticks, side="right") - 1, 0)
+            commands.append(self.polarity * sweep.trace.command[latest])
+            positions.append(np.interp(ticks, sweep.rows["tick"], sweep.trace.measured))
+            valid = (sweep.rows["tick"][latest] == ticks) & (sweep.rows["fresh"][latest] != 0)
+            valids.append(valid & (ticks > 5) & (ticks < ticks[-1] - 1))
+        position = np.concatenate(positions)
+        trace = Trace(np.arange(len(position)) * period_s, np.concatenate(commands), position)
+        stroke = float(np.ptp(position))
+        rows = Regression(
+            trace, np.concatenate(valids), self.noise, min(7 * presliding + 0.005 * stroke, 0.25 * stroke)
+        )
+        if not rows.usable:
+            raise RefusedError(
+                "The axis would not run steadily both ways, so it cannot be measured. Look for a jam or a "
+                "slipping encoder, or allow more travel, speed or command under [limits]."
+            )
+        rows.weigh(0.5)
+        rows.find_lag()
+        rows.find_slopes()
+        for first in (True, False):
+            model = rows.result().model
+            rows.drop_outliers()
+            rows.choose_weights(min(max(model.viscous / model.inertia, 0.0), 1 / period_s))
+            rows.find_dead_zone()
+            rows.find_stribeck()
+            rows.find_wave("friction")
+            rows.find_wave("load")
+            rows.find_lag()
+            if first:
+                rows.find_resonance()
+        rows.find_ramp()
+        return rows.result()
+
+    def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:
+        """The whole model."""
+        return fit_breakaway(
+            [self._upright(creep.driven) for creep in creeps], sliding, self.noise, top_speed
+        )
+
+    def motor_model(self, model: Model, sliding: Sliding | None = None) -> MotorModel:
+        model = replace(model, viscous=max(model.viscous, 0.0))
+        found = Fit(model=model, polarity=self.polarity, noise=self.trials.noise).motor_model()
+        if sliding and sliding.resonance_share:
+            return msgspec.structs.replace(
+                found,
+                resonance_hz=sliding.drive.resonance_hz,
+                resonance_damping=sliding.drive.resonance_damping,
+                resonance_share=sliding.resonance_share,
+            )
+        return found

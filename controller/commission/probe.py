@@ -1,0 +1,154 @@
+"""The first moves on a rig of which nothing is known: a few counts, and then ever more."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from stiction.controller.commission.trials import Trial, Trials
+from stiction.errors import RefusedError
+
+LISTEN_S = 0.5
+# The command rises as `d(level)/dt = RATE + GROWTH*level`: by 2 % in 10 ms, and to full scale in 2 s.
+RATE = 0.05
+GROWTH = 1.8
+# Each push may go this many times as far as the last.
+LADDER = 3.0
+# The longest pushes cover this share of the room, or reach this share of the speed limit.
+ROOM_SHARE = 0.12
+SPEED_SHARE = 0.2
+TOP_PUSHES = 2  # Each way.
+PROBE_S = 22.0
+GLIDE_S = 0.06  # Behind a brake, the time for which a push's end is left to show.
+
+UNSAFE_AT_ZERO = (
+    "Any fault cuts the command, so the axis would then run free. Balance it, or declare under [limits] "
+    "`brake = true` or the `rest_position` at which it may safely end up."
+)
+
+
+def listen(trials: Trials) -> None:
+    """Measure the noise at zero command, and refuse an axis that moves by itself."""
+    limits, resolution = trials.limits, trials.runner.resolution
+    # The noise is not known yet, so this first look cannot wait for the reading to settle.
+    position = trials.push(stop_s=LISTEN_S, flicker=math.inf).trace.measured
+    noise = float(np.diff(position, 2).std() / math.sqrt(6))
+    trials.noise = noise
+    third = len(position) // 3
+    drift = abs(position[-third:].mean() - position[:third].mean())
+    if drift > 2 * resolution + 3 * noise:
+        if not (limits.brake or limits.rest_position is not None):
+            raise RefusedError(f"The axis moved by {drift:.3g} at zero command. {UNSAFE_AT_ZERO}")
+        trials.push()
+        trials.start = trials.position
+    nearest = min(trials.room(1), trials.room(-1))
+    if nearest < 20 * trials.flicker or nearest < 0.01 * (trials.room(1) + trials.room(-1)):
+        raise RefusedError(
+            f"The axis stands {nearest:.3g} from the end of its travel, and the first push may go either way. "
+            "Move it toward the middle, or check limits.position and counts_per_unit."
+        )
+
+
+@dataclass
+class _Side:
+    """What one sign of command has done so far."""
+
+    sign: float
+    level: float = 0.0  # At which the next push starts.
+    heading: float = 0.0  # The way that the last one went.
+    strongest: float = 0.0  # Its largest command,
+    speed: float = 0.0  # and its top speed.
+    top_pushes: int = 0
+
+
+def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
+    """Push each way, further each time. Returns the wiring's sign, and the pushes long enough to fit."""
+    limits, sides, pushes = trials.limits, [_Side(1.0), _Side(-1.0)], []
+    first_top = 0
+    reach = 0.5 * limits.speed
+    nearest = min(trials.room(1), trials.room(-1), reach)
+    distance = max(3 * trials.flicker, 0.002 * nearest)
+    middle = sum(limits.travel) / 2 if limits.travel else trials.start
+    while min(side.top_pushes for side in sides) < TOP_PUSHES:
+        if trials.used_s > PROBE_S:
+            if min(side.top_pushes for side in sides):
+                break
+            raise RefusedError(
+                f"The axis did not move freely both ways in {PROBE_S:g} s. Look for a jam, a hard stop inside "
+                "limits.position, or a load that the motor can barely lift."
+            )
+        falls = sides[0].heading == sides[1].heading != 0
+        known = sides[0].heading == -sides[1].heading != 0
+        side = sides[len(pushes) % 2]
+        if known:
+            inward = sides[0] if sides[0].heading * (middle - trials.position) > 0 else sides[1]
+            cramped = trials.room(side.heading) < 0.5 * trials.room(-side.heading)
+            side = (
+                inward
+                if cramped and trials.used_s < PROBE_S / 2
+                else min(side, *sides, key=lambda one: one.top_pushes)
+            )
+        room = min(trials.room(side.heading), reach) if known else min(trials.room(1), trials.room(-1), reach)
+        stop_distance = max(min(distance, ROOM_SHARE * room), 3 * trials.flicker)
+        trial = trials.push(
+            sign=side.sign,
+            level=side.level,
+            rate=RATE,
+            growth=GROWTH,
+            stop_distance=stop_distance,
+            stop_speed=SPEED_SHARE * limits.speed,
+            stop_s=math.log((trials.ceiling + RATE / GROWTH) / (side.level + RATE / GROWTH)) / GROWTH + 0.3,
+            glide_s=GLIDE_S if limits.brake and known and side.level > 0.01 else 0.0,
+        )
+        pushes.append(trial)
+        _mind_current(trials, trial)
+        moved, command = trial.moved, np.abs(trial.trace.command)
+        furthest = float(moved[np.abs(moved).argmax()])
+        if abs(furthest) <= trials.flicker:
+            raise RefusedError(
+                f"The axis did not move, even at command {side.sign * command.max():+.2f}. Check the motor's "
+                "supply and enable, the encoder's cable, and that the shaft is free; or raise limits.command."
+            )
+        side.heading, side.strongest = math.copysign(1.0, furthest), float(command.max())
+        side.speed = float(np.abs(trial.trace.speed).max())
+        onset = command[: np.argmax(np.abs(moved) > max(trials.flicker, 0.15 * abs(furthest))) + 1].max()
+        # Behind a brake, a load may take the axis one way whatever the sign, until one sign is strong enough.
+        side.level = 0.7 * onset
+        if falls and sides[0].heading == sides[1].heading:
+            side.level = min(2 * command.max() + 0.01, trials.ceiling)
+        elif known:
+            fast = side.speed > 0.6 * SPEED_SHARE * limits.speed
+            if not any(one.top_pushes for one in sides):
+                first_top = len(pushes) - 1
+            side.top_pushes += bool(fast or max(abs(furthest), stop_distance) > 0.9 * ROOM_SHARE * room)
+            # Where a cut is followed by a long coast, it is the whole move that may grow by LADDER.
+            coasted = max(abs(furthest) / stop_distance, 1.0)
+            distance = min(LADDER * stop_distance, 2 * ROOM_SHARE * room / coasted)
+    kicks = [kick for side in sides for kick in _kick(trials, side, reach)]
+    return 1 if sides[0].heading > 0 else -1, pushes[max(first_top - 2, 0) :] + kicks
+
+
+def _kick(trials: Trials, side: _Side, reach: float) -> list[Trial]:
+    """A slow push against a spring or heavy damping says nothing of the inertia. A step does."""
+    if side.speed > 0.6 * SPEED_SHARE * trials.limits.speed:
+        return []
+    kick = trials.push(
+        sign=side.sign,
+        level=min(1.2 * side.strongest + 0.01, trials.ceiling),
+        stop_distance=max(0.7 * ROOM_SHARE * min(trials.room(side.heading), reach), 3 * trials.flicker),
+        stop_speed=0.7 * SPEED_SHARE * trials.limits.speed,
+        stop_s=0.3,
+        glide_s=GLIDE_S * trials.limits.brake,
+    )
+    return [kick]
+
+
+def _mind_current(trials: Trials, trial: Trial) -> None:
+    """Keep later commands low enough for limits.current_a, with room for braking against the back-EMF."""
+    current_a = np.abs(np.nan_to_num(trial.rows["current_a"][:, 0])).max()
+    level = float(np.abs(trial.trace.command).max())
+    if trials.limits.current_a and current_a > 0.1 * trials.limits.current_a:
+        trials.ceiling = min(
+            trials.limits.command, max(0.6 * level * trials.limits.current_a / current_a, 1.2 * level)
+        )

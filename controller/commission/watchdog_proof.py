@@ -1,0 +1,123 @@
+"""Go silent while a small command is on, and see whether the device takes it away."""
+
+import math
+
+import numpy as np
+
+from stiction.controller.commission.survey import ends, plan_strokes
+from stiction.controller.commission.trials import Trial, Trials
+from stiction.controller.runtime.coasting import coast
+from stiction.errors import RefusedError
+from stiction.firmware_bridge.rig import DeviceFlag
+from stiction.records import Record
+
+# The silence lasts this many watchdog times.
+SILENCE = 2.5
+# The command that holds a speed is taken to be known to this share of the running friction.
+DOUBT = 0.12
+
+
+def prove_watchdog(trials: Trials) -> str:
+    """How the watchdog was seen to work, in a few words. Refuses a device that was seen to keep driving."""
+    watchdog_s = trials.runner.info.watchdog_s
+    if not watchdog_s:
+        return "not tested: the rig file names another safeguard"
+    standing = _silent_standing(trials, SILENCE * watchdog_s)
+    current_a = np.abs(standing.rows["current_a"][:, 0])
+    before, after, idle = float(np.median(current_a[-6:-1])), current_a[-1], current_a[0]
+    shows_current = (
+        bool(standing.rows["fresh"][-1]) and before > 4 * idle and np.ptp(current_a[-6:-1]) < 0.3 * before
+    )
+    if shows_current and after < 0.3 * before:
+        return f"proved: in silence the current fell from {before:.3g} A to {after:.3g} A"
+    # A knock or a rough spot could spoil one roll, so it takes two to condemn a device.
+    rolls = []
+    for _ in range(2):
+        rolls.append(_silent_rolling(trials, watchdog_s))
+        if rolls[-1]:
+            return "proved: in silence the axis slowed down as it does at zero command"
+    if rolls == [False, False] or (shows_current and after > 0.7 * before):
+        raise RefusedError(
+            f"The device kept driving the motor through {SILENCE * watchdog_s:g} s of silence, though its watchdog "
+            f"is set to {watchdog_s:g} s. Check the watchdog's register and what the device does on a timeout."
+        )
+    if standing.rows["flags"][-1] & DeviceFlag.WATCHDOG:
+        return "reported by the device, but not seen: there is no current reading, and no room to roll"
+    return "NOT PROVED: there is no current reading, and no room to roll. Pull the cable at low speed to check it"
+
+
+def _silent_standing(trials: Trials, silence_s: float) -> Trial:
+    """With a command too small to move the axis."""
+    model = trials.model
+    assert model
+    spring = model.spring * trials.position
+    end = max(ends(model, silence_s), key=lambda end: float(end["running"] + end["sign"] * spring))
+    level = model.dead_zone + 0.5 * (end["running"] + end["sign"] * spring - model.dead_zone)
+    trial = trials.push(
+        sign=end["sign"],
+        level=level,
+        stop_s=max(0.15, 8 * trials.period_s),
+        stop_distance=max(
+            5 * model.presliding + 10 * trials.flicker,
+            0.02 * min(trials.room(1), trials.room(-1), trials.limits.speed),
+        ),
+        silence_s=silence_s,
+    )
+    trials.push()
+    return trial
+
+
+def _reach(end: Record, speed: float, surplus: float) -> tuple[float, float]:
+    """The distance and the speed after `end["held_s"]`, with `surplus` more command than friction takes."""
+    acceleration = end["gain"] * surplus
+    return (
+        float(end["reach_s"] * speed + end["reach_s2"] * acceleration),
+        float(end["speed_kept"] * speed + end["reach_s"] * acceleration),
+    )
+
+
+def _silent_rolling(trials: Trials, watchdog_s: float) -> bool | None:
+    """Whether the axis went only as far as a cut allows. None if there is no room, or no telling."""
+    model = trials.model
+    assert model
+    silence_s = SILENCE * watchdog_s
+    forward = trials.room(1) >= trials.room(-1) if trials.limits.travel else trials.position < trials.start
+    sign, side = (1.0, 0) if forward else (-1.0, 1)
+    until_cut, whole = ends(model, watchdog_s + model.lag_s)[side], ends(model, silence_s)[side]
+    friction = 0.5 * (model.coulomb_forward + model.coulomb_backward) - model.dead_zone
+    doubt, drag = DOUBT * friction, model.viscous / model.gain
+
+    def bounds(speed: float) -> tuple[float, float, float, float]:
+        """The most with a cut; and without one the least, the most with the coast after it, and the top speed."""
+        distance, left = _reach(until_cut, speed, drag * speed + 2 * doubt)
+        slowing = until_cut["braking"] + 0.5 * model.viscous * left
+        after_s = silence_s - watchdog_s - model.lag_s
+        stopping = (
+            coast(until_cut, left) if slowing * after_s > left else (left - 0.5 * slowing * after_s) * after_s
+        )
+        most, fastest = _reach(whole, speed, drag * speed + 2 * doubt)
+        return distance + stopping, speed * silence_s, most + 1.5 * coast(whole, fastest), fastest
+
+    # The slowest speed that tells the two apart.
+    top_speed, run_up_s = plan_strokes(trials, model)[1], 0.4
+    for speed in np.geomspace(0.1 * top_speed, top_speed, 12).tolist():
+        cut, kept, furthest, fastest = bounds(speed)
+        fits = speed * run_up_s + furthest < 0.8 * trials.room(sign) and fastest < 0.9 * trials.limits.speed
+        if fits and speed > 1.5 * model.stribeck_speed and kept > 1.1 * cut + 2 * trials.flicker:
+            break
+    else:
+        return None
+    span = (trials.position - 0.9 * trials.room(-1), trials.position + 0.9 * trials.room(1))
+    law = trials.shuttle(
+        span, speed, direction=sign, stop_s=run_up_s, silence_s=silence_s, silent_extra=doubt, one_way=True
+    )
+    trial = trials.run(law)
+    trials.push()
+    time_s, position = trial.trace.time_s, sign * trial.trace.measured
+    speed = float(np.polyfit(time_s[-5:-1], position[-5:-1], 1)[0])
+    cut, kept, _, _ = bounds(speed)
+    if not (time_s[-1] - time_s[-2] >= silence_s and trial.rows["fresh"][-1] and kept > cut):
+        return None
+    # The last sample comes on the first tick after the silence.
+    kept *= math.sqrt((time_s[-1] - time_s[-2]) / silence_s)
+    return bool(position[-1] - position[-2] < 0.5 * (cut + kept))
