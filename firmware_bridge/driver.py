@@ -31,6 +31,7 @@ class Driver:
     """A `Rig` on a link. A subclass speaks one protocol, and raises `NoReply` where an exchange fails."""
 
     boot_s: ClassVar = 1.0  # How long the device may stay silent after the port opens.
+    _polls_for_all = 1  # How many polls it takes to renew every measurement.
 
     def __init__(self, settings: RigSettings, connect: LinkFactory | None = None) -> None:
         self.settings = settings
@@ -183,11 +184,24 @@ class Driver:
     def _read(self) -> None:
         self._settle()
         now_s = self._line.link.now_s()
-        self._expired(now_s)
+        if self._expired(now_s) and not self._outage:
+            # The host fell silent. Our stop comes second, or it would hide a watchdog that did not fire.
+            try:
+                for _ in range(self._polls_for_all):
+                    self._measure(now_s)
+            except NoReply:
+                self._recover()
+                raise
+            finally:
+                self._try_stop()
+            return
         if self._stops_owed:
             # Before any poll, since on some devices a poll keeps the last command alive.
             self._stop()
             self._stops_owed -= 1
+        self._measure(now_s)
+
+    def _measure(self, now_s: float) -> None:
         backlog = self._backlog
         for _ in range(min(backlog.markers_needed, _MARKERS_A_TICK)):
             self._mark()

@@ -1,5 +1,6 @@
 """Requests and replies over a link, one at a time, each with a deadline."""
 
+import math
 from collections.abc import Callable
 from typing import TypeAlias, TypeVar
 
@@ -9,6 +10,7 @@ Reply = TypeVar("Reply")
 # Picks the awaited reply out of all that was heard since the request. None: it is not there yet.
 Finder: TypeAlias = Callable[[bytes], Reply | None]
 
+_JUST_NOW_S = 0.00005  # Input that was read this recently need not be emptied again.
 _KEPT_BYTES = 1024
 _KEPT_MARKERS = 16  # Older ones than these are taken as lost.
 
@@ -34,13 +36,16 @@ class Line:
         self._character_s = character_s
         self._gap_s = gap_s
         self._due_s = 0.0
+        self._emptied_s = -math.inf
 
     def ask(self, request: bytes, reply_bytes: int) -> None:
         """Wait for a quiet line, drop what came before, and send."""
         link = self.link
-        give_up_s = link.now_s() + self.patience_s
-        while link.receive(self.quiet_s) and (now_s := link.now_s()) < give_up_s:
-            self.quiet_s = max(self.quiet_s, now_s + self._gap_s)
+        now_s = link.now_s()
+        if now_s < self.quiet_s or now_s > self._emptied_s + _JUST_NOW_S:
+            give_up_s = now_s + self.patience_s
+            while link.receive(self.quiet_s) and (now_s := link.now_s()) < give_up_s:
+                self.quiet_s = max(self.quiet_s, now_s + self._gap_s)
         link.send(request)
         characters = len(request) + reply_bytes
         self.request, self.heard, self.sent_s = request, b"", link.now_s()
@@ -52,7 +57,7 @@ class Line:
         link = self.link
         until_s = self._due_s + self.patience_s
         while data := link.receive(until_s):
-            now_s = link.now_s()
+            now_s = self._emptied_s = link.now_s()
             if self._gap_s:
                 self.quiet_s = now_s + self._gap_s
             heard = self.heard = self.heard[-_KEPT_BYTES:] + data

@@ -54,6 +54,7 @@ class ModbusDriver(Driver):
         assert settings.modbus
         self._map = settings.modbus
         self._main, *self._others = _plan_reads(self._map)
+        self._polls_for_all = len(self._others) or 1
 
     def _forget(self) -> None:
         super()._forget()

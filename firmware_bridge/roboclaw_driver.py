@@ -21,6 +21,8 @@ def _find_ack(heard: bytes) -> bool | None:
 class RoboClawDriver(Driver):
     """Each tick reads the currents or the status in turn, then the count. That fits 10 ms at 38400 baud."""
 
+    _polls_for_all = 2
+
     def _forget(self) -> None:
         super()._forget()
         self._channel = self.settings.channel - 1

@@ -43,6 +43,8 @@ def _distance(one: int, other: int) -> int:
 
 
 class RoboteqDriver(Driver):
+    _polls_for_all = 2
+
     def _forget(self) -> None:
         super()._forget()
         channel = self.settings.channel

@@ -79,6 +79,15 @@ def test_a_frozen_host_leaves_the_motor_off_even_when_it_thaws(name, thaw_with):
     assert not stand.ticks(5, 0.3)["flags"].any() and stand.truth().command > 0
 
 
+@pytest.mark.parametrize("name", [*RIGS, "aikong-briter.toml"])
+@pytest.mark.parametrize("faults", [(), ("dead-watchdog",)])
+def test_the_first_sample_after_a_silence_shows_whether_the_watchdog_fired(name, faults):
+    stand = Stand(name, "jam", *faults).armed()
+    driven_a = stand.ticks(10, 0.3)["current_a"][-1, 0]
+    stand.clock.sleep(3 * WATCHDOG_S)
+    assert stand.tick()["current_a"][0] == pytest.approx(driven_a if faults else 0, abs=0.05) and driven_a > 1
+
+
 @every_rig
 @pytest.mark.parametrize("fault", ["silent", "unplug", "lost-request"])
 def test_a_pulled_cable_leaves_the_motor_off_even_when_it_returns(name, fault):

@@ -246,22 +246,9 @@ def test_a_roboteq_count_with_a_damaged_digit_is_caught_by_its_twin(digit, last,
     assert not stand.tick()["fresh"]
 
 
-pieces = st.sampled_from(
-    [
-        b"\r",
-        b"\r\n",
-        b":01",
-        b"\x80",
-        b"\xa5",
-        b"\x5a",
-        b"\xff",
-        b"\x01\x10",
-        b"\x01\x17",
-        b"\x01\x84",
-        b"\0\0\0\0\0\x02\x01",
-    ]
-    + [b"!G ", b"?C ", b"C=", b"-", b"+", b"9" * 30, b"\n\0", b"~RWD", b"RWD=", b" "]
-)
+WORDS = b"\r|\r\n|:01|!G |?C |C=|-|+|~RWD|RWD=| ".split(b"|")
+HEADS = [hexed(text) for text in "80 A5 5A FF 0110 0117 0184 00000000000201 0A00".split()]
+pieces = st.sampled_from([*WORDS, *HEADS, b"9" * 30])
 noise = st.lists(st.binary(max_size=24) | pieces, max_size=12).map(b"".join)
 
 
