@@ -41,6 +41,7 @@ def run_live(
     log: Path | None,
     overwrite: bool,
     watch: Callable[[Summary], None] | None = None,
+    remember: bool = True,
 ) -> Result:
     """Run `job` with its status on standard error."""
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
@@ -75,7 +76,9 @@ def run_live(
             stack.callback(ended.set)
         compiling.start()
         stack.callback(compiling.cancel)
-        return session.run(job, log or True, overwrite=overwrite, watch=see, ready=compiling.cancel)
+        return session.run(
+            job, log or True, overwrite=overwrite, remember=remember, watch=see, ready=compiling.cancel
+        )
 
 
 def _status_line(session: Session, job: Job, summary: Summary) -> str:
