@@ -61,6 +61,9 @@ def fit_motor(traces: list[Trace], spring: bool = False) -> Fit:
             flat, [term for term in fit.intervals if not term.startswith(("peak", "stribeck"))]
         )
         fit = fit if fit.misfit < 0.97 * plain.misfit else plain
+    # `MotorModel` has no ripple, but a fit that knows of it gets the other terms closer.
+    rippled = add_ripple(search, fit)
+    fit = rippled if rippled.misfit < 0.9 * fit.misfit else fit
     if fit.model.presliding:
         other = add_presliding(search, fit, "maxwell-slip")
         fit = other if other.misfit < 0.9 * fit.misfit else fit

@@ -1,7 +1,7 @@
 """The model that fits estimate, in the units of the log's command, and the result of a fit."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from stiction.controller.laws.tuning import MotorModel
@@ -41,6 +41,17 @@ class Model:
         if self.law != "stribeck":
             return "dahl" if self.law == "lugre" and not self.stribeck_speed else self.law
         return "stribeck" if self.stribeck_speed else "per-direction" if self.viscous_skew else "basic"
+
+    def mirrored(self) -> "Model":
+        """The same motor, with command and position both counted the other way."""
+        return replace(
+            self,
+            offset=-self.offset,
+            viscous_skew=-self.viscous_skew,
+            peak_forward=self.peak_backward,
+            peak_backward=self.peak_forward,
+            ripple_phase_rad=math.pi - self.ripple_phase_rad,
+        )
 
     def friction(self, full_scale: float = 1.0) -> Friction:
         """As the simulator takes it, in shares of the command `full_scale`."""

@@ -159,10 +159,14 @@ def regress(traces: list[Trace], terms: tuple[str, ...]) -> tuple[Fit | None, bo
     best, best_residual = design.solve(design.command(best_s))
     slope = design.command(best_s + period_s / 4) - design.command(best_s - period_s / 4)
     widths = half_widths(np.column_stack([design.columns, slope]), best_residual)[:-1]
+    # Differences stand in for derivatives, which errs by about the square of period over time constant.
+    widths += 2 * (period_s * values[1] / (values[0] or np.inf)) ** 2 * np.abs(values)
     low, high = np.minimum(values, best) - widths, np.maximum(values, best) + widths
     model = Model(lag_s=lag_s, **dict(zip(terms, values.tolist(), strict=True)))  # type: ignore[arg-type]
+    acceleration, others = design.columns[:, 0], design.columns[:, 1:]
+    distinct = acceleration - others @ np.linalg.lstsq(others, acceleration)[0]
     stands = (
-        residual.std() < 0.1 * model.inertia * design.columns[:, 0].std()
+        residual.std() < 0.1 * model.inertia * distinct.std()
         and min(model.viscous, model.coulomb) > 0
         and model.time_constant_s > 20 * period_s
         and len(residual) > 0.9 * sum(map(len, traces))

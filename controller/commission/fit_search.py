@@ -95,6 +95,7 @@ class Search:
         # Where a small step happens to tip the axis out of sticking, its slope promises far too much.
         slopes = found.jac, jacobian(found.x, 20 * _STEP)
         best, widths = first + found.x, np.max([half_widths(slope, found.fun) for slope in slopes], axis=0)
+        widths = np.hypot(widths, _STEP / 2)  # About the integrator's own error.
         bounds = zip(
             ranges.items(), np.maximum(best - widths, low), np.minimum(best + widths, high), strict=True
         )

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -41,10 +41,11 @@ _EXPERIMENTS = {
 
 @dataclass
 class Identification:
-    """Every model is one of the command times `basic.polarity`, as `traces` hold it."""
+    """`traces`, and so every model, hold the measurement times `polarity`."""
 
     logs: list[Log]
     traces: list[Trace]
+    polarity: Literal[-1, 1]
     basic: Fit
     dead_band: DeadBand | None = None
     ranking: "Ranking | None" = None
@@ -52,7 +53,7 @@ class Identification:
 
     @property
     def best(self) -> Fit:
-        return replace(self.ranking.fit, polarity=self.basic.polarity) if self.ranking else self.basic
+        return self.ranking.fit if self.ranking else self.basic
 
     def figures(self, fit: Fit) -> dict[str, float | None]:
         """Each fitted term, or None where its interval is too wide for it to mean anything.
@@ -94,12 +95,18 @@ def identify(
         )
     notes: list[str] = []
     traces = _thinned(_wired_alike(logs, notes), notes)
-    basic = fit_basic(traces)
-    found = Identification(
-        logs, [one if basic.polarity > 0 else one.flipped() for one in traces], basic, notes=notes
-    )
+    polarity = find_polarity(traces)
+    traces = [trace if polarity > 0 else trace.mirrored() for trace in traces]
+    basic = fit_basic(traces, polarity=1)
+    found = Identification(logs, traces, polarity, basic, notes=notes)
     figures = found.figures(basic)
     if figures["inertia"] is None and figures["viscous"] is None and figures.get("coulomb") is None:
+        top = top_speed(traces)
+        if (moving := sum(np.count_nonzero(trace.direction(top)) for trace in traces)) < 2 * MIN_SAMPLES:
+            raise InputError(
+                f"The axis moves in only {moving} samples, which is too few for any figure. "
+                f"Keep it going for longer, and {_STEPS}."
+            )
         taken = ", ".join(f"{role} {name!r}" for role, name in logs[0].columns.items())
         raise InputError(
             "The command does not explain the motion, so there are no figures to give. Check that the right "
@@ -131,7 +138,7 @@ def try_on(found: Identification, log: Log) -> dict[str, float]:
         raise InputError(
             f"{log.path} does not measure the same thing as the fitted logs. Test on one that does."
         )
-    traces = [trace if found.basic.polarity > 0 else trace.flipped() for trace in log.traces]
+    traces = [trace if found.polarity > 0 else trace.mirrored() for trace in log.traces]
     return {
         "rms_error": simulation_error(partial(simulate, found.best.model), traces),
         "basic_rms_error": simulation_error(partial(simulate, found.basic.model), traces),
@@ -140,7 +147,7 @@ def try_on(found: Identification, log: Log) -> dict[str, float]:
 
 
 def _wired_alike(logs: list[Log], notes: list[str]) -> list[Trace]:
-    """All the traces, with the command's sign changed in logs that were wired unlike the liveliest."""
+    """All the traces, with the measurement's sign changed in logs wired unlike the liveliest."""
     if len(logs) == 1:
         return logs[0].traces
     top = top_speed([trace for log in logs for trace in log.traces])
@@ -153,10 +160,10 @@ def _wired_alike(logs: list[Log], notes: list[str]) -> list[Trace]:
             traces += log.traces
             continue
         brief = moving < 2 * MIN_SAMPLES
-        traces += [] if brief else [trace.flipped() for trace in log.traces]
+        traces += [] if brief else [trace.mirrored() for trace in log.traces]
         notes.append(
             f"For the same command, {log.path} turns the other way than {liveliest.path}, so "
-            + ("with so little motion it was left out." if brief else "its command's sign was changed.")
+            + ("with so little motion it was left out." if brief else "its measurement's sign was changed.")
             + " If they are of different motors, fit each on its own."
         )
     return traces
@@ -185,10 +192,10 @@ def _thinned(traces: list[Trace], notes: list[str]) -> list[Trace]:
 
 def _caveats(found: Identification) -> list[str]:
     can, notes = support(found.traces), []
-    if found.basic.polarity < 0:
+    if found.polarity < 0:
         notes.append(
             "The encoder's sign is reversed: a positive command drives the measurement down. The figures are "
-            "for the command with its sign changed."
+            "for the measurement with its sign changed."
         )
     if not can.varies_in_motion:
         notes.append(

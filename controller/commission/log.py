@@ -64,7 +64,7 @@ def _read_recording(path: Path) -> Log:
         if 24 * rows > MAX_BYTES:
             raise InputError(f"{path} has over {MAX_BYTES // 24:,} armed ticks. Record a shorter run.")
     log = Log(path, {"time": "time_s", "command": "command", "position": "position"}, full_scale=1.0)
-    log.unit = str(recording.settings.get("rig", {}).get("unit", ""))
+    log.unit = str(recording.settings.get("unit", ""))
     log.notes += recording.flaws()
     if rows >= MIN_SAMPLES:
         time_s, command, position = np.concatenate(parts, axis=1)
@@ -230,6 +230,11 @@ def _clean(log: Log, whole: Trace, wrap: float | None) -> None:
         log.notes.append(f"The position wraps at {wrap:.10g}, and was unwrapped. If not, give --wrap.")
         measured, log.endless = np.unwrap(measured, period=wrap), True
         log.unit = log.unit or {360.0: "deg", 2 * np.pi: "rad"}.get(wrap, "")
+    if not whole.is_position and cleaning.lacks_sign(measured, whole.command):
+        raise InputError(
+            f"{log.path}: the speed is positive whichever way the command drives, as from a one-channel "
+            "encoder. Log a signed speed, or keep the two directions in separate files."
+        )
     stretches = cleaning.unbroken(whole.time_s)
     if len(stretches) > 1:
         log.notes.append(f"Gaps or restarts of the clock split it into {len(stretches)} stretches.")

@@ -76,13 +76,9 @@ def find_wrap(position: Floats) -> float:
         return 0.0
     nearest = min(_USUAL_TURNS, key=lambda known: abs(known - turn))
     slack = max(0.01 * turn, float(np.std(turns)), 0.2 * float(np.abs(usual).mean()))
-    return (
-        nearest
-        if abs(nearest - turn) <= slack and span <= nearest
-        else turn
-        if np.any(position % 1)
-        else float(round(turn))
-    )
+    if abs(nearest - turn) <= slack and span <= nearest:
+        return nearest
+    return max(turn, span) if np.any(position % 1) else max(float(round(turn)), span + 1)
 
 
 def mend_spikes(measured: Floats, command: Floats, is_position: bool) -> tuple[Floats, int]:
@@ -113,6 +109,16 @@ def mend_spikes(measured: Floats, command: Floats, is_position: bool) -> tuple[F
         if second - first <= 3 and abs(shifts[first] + shifts[second]) < 0.2 * abs(shifts[first]):
             shifts[second] = -shifts[first]
     return measured - np.concatenate([[0.0], np.cumsum(shifts)]), int(events)
+
+
+def lacks_sign(speed: Floats, command: Floats) -> bool:
+    """Whether a speed that is never negative rises with the command's size, in both directions."""
+    both_ways = min(command.max(), -command.min()) > 0.3 * np.abs(command).max()
+    if not both_ways or not 0 <= speed.min() < 0.1 * speed.max() or not np.ptp(np.abs(command)):
+        return False
+    signed, size = np.abs(np.corrcoef([speed, command, np.abs(command)])[0, 1:])
+    back, forth = (speed[sign * command > 0.3 * np.abs(command).max()].mean() for sign in (-1, 1))
+    return bool(size > max(0.2, signed) and min(back, forth) > 0.4 * max(back, forth))
 
 
 def mend_command(command: Floats) -> tuple[Floats, int]:

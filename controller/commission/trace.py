@@ -36,6 +36,10 @@ class Trace:
         """As if the motor's wires were swapped."""
         return replace(self, command=-self.command)
 
+    def mirrored(self) -> "Trace":
+        """As if the encoder's were."""
+        return replace(self, measured=-self.measured)
+
     @cached_property
     def period_s(self) -> float:
         return float(self.time_s[-1] - self.time_s[0]) / (len(self) - 1)

@@ -39,7 +39,7 @@ def describe_log(log: Log) -> dict[str, Any]:
 def summary(found: Identification) -> dict[str, Any]:
     """The basic model's terms stand at the top level. A figure that the data do not support is None."""
     result = _terms(found, found.basic) | {
-        "polarity": found.basic.polarity,
+        "polarity": found.polarity,
         "dead_band": found.dead_band and found.dead_band._asdict(),
         "unit": found.logs[0].unit,
         "logs": [describe_log(log) for log in found.logs],

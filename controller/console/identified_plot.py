@@ -27,7 +27,7 @@ def draw(found: Identification) -> "Figure":
 
 
 def _label(found: Identification, role: str) -> str:
-    sign = "-" if role == "command" and found.basic.polarity < 0 else ""
+    sign = "-" if role != "command" and found.polarity < 0 else ""
     return sign + plain(found.logs[0].columns[role][:40])
 
 

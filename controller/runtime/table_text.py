@@ -36,6 +36,7 @@ _UNIT = re.compile(
     r"(/s|/min)?",
     re.IGNORECASE,
 )
+_PROSE = re.compile(r"[^\W\d_]+( [^\W\d_]+){2,}[.!]*")
 _CLOCK = re.compile(r"(?:(\d+):)?(\d\d?):(\d\d(?:\.\d+)?)")
 _UNSURE = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # A fraction, or thousands?
 _GROUPED = {
@@ -132,10 +133,10 @@ def _is_number(cell: str) -> bool:
 def _share_of_numbers(head: list[str], separator: str) -> float:
     """How well `separator` cuts the last of these lines into numbers."""
     lines = [line for line in head if re.search(r"\d", line) and not _COMMENT.match(line)][-40:]
-    rows = [[cell for cell in _split(line, separator) if cell] for line in lines]
+    rows = [row for line in lines if len(row := _split(line, separator)) > 1 and any(row)]
     # Cut at blanks, a date and its time of day would pass for two cells, and `1,5` for one.
     weight = 0.99 if separator == " " else 1.0
-    return weight * sum(sum(map(_is_number, row)) / len(row) for row in rows if len(row) > 1)
+    return weight * sum(sum(map(_is_number, row)) / sum(map(bool, row)) for row in rows)
 
 
 def _find_header(head: list[str], separator: str) -> tuple[list[str], int, int]:
@@ -181,7 +182,10 @@ def _find_header(head: list[str], separator: str) -> tuple[list[str], int, int]:
             needed,
         )
 
-    last = max(fitting, key=lambda index: (not _COMMENT.match(head[index]), index))
+    # The header is the last such line, unless that is a comment or a sketch's greeting.
+    last = max(
+        fitting, key=lambda at: (not _COMMENT.match(head[at]), not any(map(_PROSE.fullmatch, wordy[at])), at)
+    )
     names = wordy[last]
     above = wordy[last - 1] if last - 1 in fitting else []
     if sum(map(bool, above)) >= count and all(_UNIT.fullmatch(cell) for cell in names):

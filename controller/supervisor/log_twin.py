@@ -6,6 +6,7 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
+from stiction.controller.commission.fit_model import Fit
 from stiction.controller.commission.identification import Identification
 from stiction.controller.commission.log import length_unit
 from stiction.controller.commission.trace import Trace, mean_period_s, top_command, top_speed
@@ -38,7 +39,7 @@ def log_twin_text(found: Identification, name: str, full_scale: float | None = N
     notes = []
     if command.min() * command.max() > 0 and abs(model.offset) > np.abs(command).min():
         # Such as a servo pulse, which stands still at 1500 us.
-        notes.append(f"The twin's zero command is the log's {fit.polarity * model.offset:.6g}.")
+        notes.append(f"The twin's zero command is the log's {model.offset:.6g}.")
         traces = [replace(trace, command=trace.command - model.offset) for trace in traces]
         model = replace(model, offset=0.0)
     if not full_scale:
@@ -48,9 +49,12 @@ def log_twin_text(found: Identification, name: str, full_scale: float | None = N
         )
     full_scale = max(full_scale, 1.05 * model.dead_zone)
 
+    if found.polarity < 0:  # The twin counts the way that the log does.
+        model = model.mirrored()
+
     speed = top_speed(traces) * scale
     counts_per_unit = 1 / (_resolution(traces, speed) if is_position else speed * _PERIOD_S / 1000)
-    motor = replace(fit, model=model, noise=0.0).motor_model(full_scale, load=model.offset / full_scale)
+    motor = Fit(model=model, polarity=found.polarity).motor_model(full_scale, load=model.offset / full_scale)
     # `MotorModel` has no word for the contact's law and damping, the ripple or the skew.
     plant = msgspec.structs.replace(
         twin_plant(motor, counts_per_unit),
