@@ -1,0 +1,90 @@
+"""A comparison as a table and as a plot."""
+
+from pathlib import Path
+
+import click
+import numpy as np
+
+from stiction.controller.console.live import run_live
+from stiction.controller.console.plotting import COLOURS, MUTED, REFERENCE, new_figure, plain, save
+from stiction.controller.runtime.job import Job
+from stiction.controller.runtime.rows import State
+from stiction.controller.supervisor.assemble import law_name
+from stiction.controller.supervisor.compare import Comparison, Trial
+from stiction.controller.supervisor.session import Result, Session
+from stiction.records import Floats, Rows
+
+# The running RMS is over this many equal parts of the run.
+PARTS = 15
+
+
+def run_shown(session: Session, job: Job) -> Result:
+    """Run and record one law's turn, with its status on standard error."""
+    click.echo(f"Running {law_name(type(job.law))} for {job.duration_s:g} s", err=True)
+    return run_live(session, job, None, False, remember=False)
+
+
+def table(comparison: Comparison) -> str:
+    """One line a law, best first, and then the verdict."""
+    unit = comparison.error_unit
+    lines = [
+        ("law", "RMS error", "peak error", "at reversals", "stuck", "chatter"),
+        ("", unit, unit, unit, "s", "1/s"),
+    ]
+    for law, scores in comparison.ranking():
+        figures = (scores.rms_error, scores.peak_error, scores.reversal_error, scores.stuck_s, scores.chatter)
+        lines.append((law, *("-" if figure is None else f"{figure:.3g}" for figure in figures)))
+    width = max(len(name) for name in ("law", *(trial.law for trial in comparison.trials)))
+    text = [f"{law:<{width}}" + "".join(f"{cell:>14}" for cell in cells) for law, *cells in lines]
+    text += [f"{trial.law:<{width}}  {trial.trip}" for trial in comparison.trials if trial.trip]
+    text += ["", f"Scored from {comparison.scored_from_s:g} s on. {comparison.verdict()}"]
+    if comparison.left_out:
+        text.append(f"Not run: {', '.join(comparison.left_out)}. --json says why.")
+    return "\n".join(text)
+
+
+def plot(comparison: Comparison, file: Path) -> None:
+    """The path, the winner's and its rival's error, and how every law's error changed over the run."""
+    order = [law for law, _ in comparison.ranking()]
+    trials = sorted(comparison.trials, key=lambda trial: [*order, trial.law].index(trial.law))
+    colours = {trial.law: COLOURS[place % len(COLOURS)] for place, trial in enumerate(trials)}
+    unit = plain(comparison.error_unit)
+    figure = new_figure(8.0, 7.0)
+    path, errors, running = figure.subplots(3, 1, sharex=True, height_ratios=(1.0, 1.6, 1.8))
+    figure.suptitle(plain(f"{comparison.rig}: {comparison.verdict()}"), x=0.01, ha="left", weight="bold")
+
+    rows = _armed(trials[0])
+    path.plot(
+        rows["time_s"], rows["reference_speed" if comparison.speed_mode else "reference"][:, 0], REFERENCE
+    )
+    path.set(title="The path", ylabel=unit)
+    shown = [trial for trial in trials if trial is trials[0] or trial.law == comparison.rival()]
+    for trial in reversed(shown):
+        rows = _armed(trial)
+        errors.plot(rows["time_s"], rows["error"][:, 0], colours[trial.law], lw=0.7, label=plain(trial.law))
+    errors.set(title="Error", ylabel=unit)
+
+    for place, trial in enumerate(trials):
+        label = plain(trial.law) + (f" ({trial.trip.name})" if trial.trip else "")
+        style = "o-" if place < len(COLOURS) else "s--"
+        running.plot(*_running_rms(_armed(trial)), style, color=colours[trial.law], ms=2.5, label=label)
+    if comparison.resolution and not comparison.speed_mode:
+        running.axhline(comparison.resolution, color=MUTED, lw=0.8, ls=":", label="one count")
+    if any(trial.rows["error"].any() for trial in trials):
+        running.set_yscale("log")
+    running.axvspan(0.0, comparison.scored_from_s, color=MUTED, alpha=0.08, lw=0.0, label="not scored")
+    running.set(title="RMS error as the run goes on", ylabel=unit, xlabel="time, s")
+    for axes in (errors, running):
+        axes.legend(loc="upper left", bbox_to_anchor=(1.0, 1.0), reverse=axes is errors)
+    save(figure, file)
+
+
+def _armed(trial: Trial) -> Rows:
+    rows: Rows = trial.rows[trial.rows["state"] == State.ARMED]
+    return rows
+
+
+def _running_rms(rows: Rows) -> tuple[Floats, Floats]:
+    parts = [part for part in np.array_split(rows, PARTS) if len(part)]
+    times = np.array([part["time_s"].mean() for part in parts])
+    return times, np.array([np.sqrt(np.mean(part["error"][:, 0] ** 2)) for part in parts])
