@@ -13,6 +13,7 @@ from stiction.records import Record, allocate, fill, layout
 TRICKLE = 1e-6
 STILL_S = 0.12
 MAX_COAST_S = 5.0
+STUCK_S = 1.0
 SCRIPT_STEPS = 2048
 
 SPEEDOMETER = layout(period_s=float, smoothing_s=float, position=float, speed=float)
@@ -60,15 +61,18 @@ SHUTTLE = layout(
     # At `stop_s`, if it has not had to turn, add `silent_extra` and fall silent.
     silence_s=float,
     silent_extra=float,
-    # For homing: end on reaching a switch, on leaving one, or at the index.
-    until_switch=bool,
-    until_clear=bool,
+    # For homing: it ends, and notes where, when the open switch is no longer `switch`, or at the index.
+    switch=int,
     until_index=bool,
     found_at=float,
     # Where things stand.
     direction=float,
     wanted=float,
     integral=float,
+    flicker=float,
+    anchor=float,
+    anchored_s=float,
+    stuck=bool,
     boldness=float,  # Halved each time that the speed loop rings.
     swing=float,  # The last large feedback, and its time.
     swing_s=float,
@@ -146,10 +150,17 @@ class Push(Law):
 
 @kernel
 def _has_found(state: Record, signals: Record) -> bool:
-    on_switch = signals.limit_switch != 0
-    if state.until_switch:
-        return bool(signals.limit_switch == state.direction)
-    return bool((state.until_clear and not on_switch) or (state.until_index and signals.index))
+    return bool(signals.limit_switch != state.switch or (state.until_index and signals.index))
+
+
+@kernel
+def _nudge(state: Record, signals: Record, speed: float) -> float:
+    """A share that grows from 0 to 1 while an axis that should have moved has not."""
+    if signals.starting or abs(signals.position[0] - state.anchor) > state.flicker:
+        state.anchor, state.anchored_s = signals.position[0], signals.time_s
+    stuck_s = signals.time_s - state.anchored_s - 2.0 * (state.flicker / speed + state.reaction_s)
+    state.stuck = stuck_s > STUCK_S
+    return clip(2.0 * stuck_s / STUCK_S, 0.0, 1.0)
 
 
 @kernel
@@ -192,7 +203,8 @@ def shuttle_step(state: Record, signals: Record) -> None:
         change = clip(change, -abs(state.wanted), abs(state.wanted))
     change = clip(change, -most * period_s, most * period_s)
     state.wanted += change
-    signals.done = ending and goal == 0.0 and state.wanted == 0.0
+    nudge = _nudge(state, signals, step.speed)
+    signals.done = state.stuck or (ending and goal == 0.0 and state.wanted == 0.0)
 
     end = state.high if state.wanted - 0.5 * change > 0.0 else state.low
     feedback = state.boldness * state.bandwidth * (state.wanted - speed) / end.gain
@@ -200,7 +212,7 @@ def shuttle_step(state: Record, signals: Record) -> None:
     windup = 0.05 + end.breakaway - end.running + 0.5 * abs(end.running)
     state.integral = clip(state.integral + 0.3 * state.bandwidth * period_s * feedback, -windup, windup)
     command = end.sign * end.running + end.viscous * state.wanted / end.gain + state.spring * position
-    command += state.integral
+    command += state.integral + end.sign * nudge * windup
     if ending and state.silence_s:
         command += state.direction * state.silent_extra
         signals.silence_s = state.silence_s
@@ -243,6 +255,7 @@ class Shuttle(Law):
             step_s=max(setup.period_s, 0.01),
             found_at=math.nan,
             boldness=1.0,
+            flicker=flicker,
         )
         state["script"]["speed"] = speed
         fill(state, **plan)

@@ -46,7 +46,7 @@ def listen(trials: Trials) -> None:
     if nearest < 20 * trials.flicker or nearest < 0.01 * (trials.room(1) + trials.room(-1)):
         raise RefusedError(
             f"The axis stands {nearest:.3g} from the end of its travel, and the first push may go either way. "
-            "Move it toward the middle, or check limits.position and counts_per_unit."
+            "Move it toward the middle by hand and say where it is with `stiction home --position`."
         )
 
 

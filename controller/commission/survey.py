@@ -55,7 +55,9 @@ def sweep(trials: Trials, duration_s: float, size: float) -> Trial:
     script, step_s = law.state["script"], float(law.state["step_s"])
     random = np.random.default_rng(0)
     running = max(end["running"] for end in ends(model, trials.period_s))
-    largest = min(MAX_DITHER * trials.ceiling, 0.4 * (trials.ceiling - running))
+    # Steps larger than the friction would rattle a gear, and only a coarse encoder needs them.
+    enough = max(0.8 * running, 0.02, 0.15 * trials.flicker / (model.gain * step_s**2))
+    largest = min(enough, MAX_DITHER * trials.ceiling, max(0.4 * (trials.ceiling - running), 0.02))
     # Each step should change the speed by a quarter. On a sluggish axis that takes longer ones.
     hold = int(np.clip(0.25 * speed / (model.gain * largest * step_s), 3, 10))
     response_s = hold * step_s / (1 + 0.5 * model.viscous * hold * step_s)

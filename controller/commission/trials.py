@@ -46,6 +46,7 @@ class Trials:
         self.runner, self.limits = runner, limits
         self.period_s = runner.period_s
         self.model: MotorModel | None = None
+        self.homing = False
         self.noise = 0.0
         self.ceiling = limits.command
         self.step = ""
@@ -82,7 +83,7 @@ class Trials:
         trial = self.run(law)
         if not law.state["rests"] and not law.state["silence_s"]:
             raise RefusedError(
-                f"Tuning stopped while {self.step}: the axis still moved after {MAX_COAST_S:g} s at zero command. "
+                f"Stopped while {self.step}: the axis still moved after {MAX_COAST_S:g} s at zero command. "
                 "Look for a load that drives it, or a driver that does not give zero at zero."
             )
         return trial
@@ -93,7 +94,7 @@ class Trials:
         direction = 1.0 if self.position < sum(span) / 2 else -1.0
         return Shuttle(self.setup, self.model, self.flicker, span, speed, **{"direction": direction} | plan)
 
-    def run(self, law: Law, **job: Any) -> Trial:
+    def run(self, law: Law) -> Trial:
         """Run one experiment, and raise if the guard stops it."""
         began_s = self.used_s
 
@@ -102,9 +103,16 @@ class Trials:
                 self._progress(self.step, began_s + float(rows["time_s"][-1]))
 
         limits = msgspec.structs.replace(self.limits, rest_position=None)
-        outcome = self.runner.run(Job(law=law, limits=limits, model=self._guard_model(), **job), watch)
+        outcome = self.runner.run(
+            Job(law=law, limits=limits, model=self._guard_model(), homing=self.homing), watch
+        )
         if outcome.trip:
             raise RefusedError(f"Stopped while {self.step}. {outcome.trip}")
+        if isinstance(law, Shuttle) and law.state["stuck"]:
+            raise RefusedError(
+                f"Stopped while {self.step}: the axis stuck at position {outcome.rows['position'][-1, 0]:.4g}. "
+                "Look for a jam or a hard stop, a lost motor supply, or an unplugged encoder."
+            )
         rows = outcome.rows
         # Each job takes a look before its first tick.
         self.used_s += float(rows["time_s"][-1]) + 2 * self.period_s

@@ -8,7 +8,6 @@ from stiction.controller.commission.survey import ends, plan_strokes
 from stiction.controller.commission.trials import Trial, Trials
 from stiction.controller.runtime.coasting import coast
 from stiction.errors import RefusedError
-from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.records import Record
 
 # The silence lasts this many watchdog times.
@@ -41,8 +40,6 @@ def prove_watchdog(trials: Trials) -> str:
             f"The device kept driving the motor through {SILENCE * watchdog_s:g} s of silence, though its watchdog "
             f"is set to {watchdog_s:g} s. Check the watchdog's register and what the device does on a timeout."
         )
-    if standing.rows["flags"][-1] & DeviceFlag.WATCHDOG:
-        return "reported by the device, but not seen: there is no current reading, and no room to roll"
     return "NOT PROVED: there is no current reading, and no room to roll. Pull the cable at low speed to check it"
 
 

@@ -1,0 +1,133 @@
+"""Tune or home an open rig, and store what comes of it."""
+
+import hashlib
+import itertools
+import math
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from stiction.controller.commission.homing import Search, find_mark
+from stiction.controller.commission.trials import Progress
+from stiction.controller.commission.tuner import Findings, tune
+from stiction.controller.runtime.job import Job, Outcome
+from stiction.controller.supervisor.rigfile import RigFile, parse_rig
+from stiction.controller.supervisor.session import Session
+from stiction.controller.supervisor.summary import Summary
+from stiction.controller.supervisor.tuning_store import load_tuning, save_tuning
+from stiction.controller.supervisor.twin import twin_plant, twin_text
+from stiction.errors import InputError, RefusedError
+from stiction.records import Rows
+from stiction.sim.motor_settings import Coupling, MotorSettings, both_ways
+from stiction.storage import write_atomically
+
+_BRAKE_DELAY_S = 0.03
+_SEAL = b"# If this file is edited, the next `stiction tune` keeps a copy. "
+
+
+class _SessionRunner:
+    """A `Runner` whose jobs pass through the session, so that `stop`, `status` and the origin follow them."""
+
+    def __init__(self, session: Session) -> None:
+        self._session, runner = session, session.runner
+        self.info, self.period_s, self.resolution = runner.info, runner.period_s, runner.resolution
+        self.position, self.set_position = runner.position, runner.set_position
+
+    def run(self, job: Job, watch: Callable[[Rows], None] | None = None) -> Outcome:
+        def show(summary: Summary) -> None:
+            if watch:
+                watch(np.atleast_1d(summary.latest))
+
+        result = self._session.run(job, log=False, remember=False, watch=show)
+        if result.interruption:
+            raise result.interruption
+        if self._session.runner.stopped:
+            raise RefusedError("`stiction stop` ended the experiment, and nothing was stored.")
+        return Outcome(result.rows, result.trip)
+
+
+def twin_path(rig_file: RigFile) -> Path:
+    return rig_file.stored("twin.toml")
+
+
+def tune_rig(session: Session, progress: Progress | None = None) -> Findings:
+    """Run `tune`, and store the tuning and the twin. Nothing is stored unless all of it succeeds."""
+    rig_file = session.rig_file
+    folder = rig_file.tuning_path.parent
+    if not os.access(next(one for one in (folder, *folder.parents) if one.exists()), os.W_OK):
+        raise InputError(f"The tuning could not be stored in {folder}. Make that folder writable.")
+    if session.origin.ever_set:
+        session.origin.require()
+    else:
+        session.origin.set(0.0)
+    findings = tune(_SessionRunner(session), rig_file.limits, progress)
+    save_tuning(rig_file, findings.tuning)
+    _save_twin(rig_file, findings)
+    return findings
+
+
+def _save_twin(rig_file: RigFile, findings: Findings) -> None:
+    rig, path = rig_file.rig, twin_path(rig_file)
+    text = twin_text(
+        _twin(rig_file, findings),
+        name=f"{rig_file.name} twin",
+        unit=rig.unit,
+        counts_per_unit=rig.counts_per_unit,
+        limits=rig_file.limits,
+        period_s=rig.period_s,
+    )
+    save_tuning(parse_rig(path, text), findings.tuning)
+    try:
+        if path.exists() and (old := path.read_bytes()) != _sealed(old.rpartition(_SEAL)[0]):
+            copies = (path.with_suffix(f".edited-{number}.toml") for number in itertools.count(1))
+            copy = next(one for one in copies if not one.exists())
+            write_atomically(copy, old)
+            findings.notes.append(f"The old twin had been edited, and is kept as {copy}.")
+        write_atomically(path, _sealed(f"{text}\n".encode()))
+    except OSError as error:
+        raise InputError(f"The tuning is stored, but {path} cannot be written: {error.strerror}.") from None
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + _SEAL + hashlib.sha256(content).hexdigest()[:8].encode() + b"\n"
+
+
+def _twin(rig_file: RigFile, findings: Findings) -> MotorSettings:
+    """The model's plant, with the kind of contact, the coupling and the brake that the model leaves out."""
+    model, fitted = findings.tuning.model, findings.fitted
+    plant = twin_plant(model, rig_file.rig.counts_per_unit)
+    replace = msgspec.structs.replace
+    if plant.friction.elastic and min(both_ways(plant.friction.coulomb)) > 0:
+        contact = fitted.friction()
+        plant = replace(plant, friction=replace(plant.friction, law=contact.law, damping=contact.damping))
+    if share := model.resonance_share:
+        rotor, rate = plant.inertia / (1 + share), math.tau * model.resonance_hz
+        reduced = rotor * share / (1 + share)
+        coupling = Coupling(
+            inertia=share * rotor,
+            stiffness=reduced * rate**2,
+            damping=2 * model.resonance_damping * reduced * rate,
+        )
+        plant = replace(plant, inertia=rotor, coupling=coupling)
+    return replace(plant, brake_delay_s=_BRAKE_DELAY_S) if rig_file.limits.brake else plant
+
+
+def home_rig(session: Session, position: float, search: Search, progress: Progress | None = None) -> None:
+    """Find the switch or index, and call that place `position`."""
+    rig_file, runner = session.rig_file, _SessionRunner(session)
+    tuning = load_tuning(rig_file)
+    if tuning is None:
+        raise RefusedError(
+            f"{rig_file.name} is not tuned, so the way that it moves is not known. Home it by hand, run "
+            "`stiction tune`, and then home it this way."
+        )
+    # If the search fails, a stored origin that was good stays good.
+    try:
+        session.origin.take_up()
+    except InputError:
+        session.warn("The stored origin is damaged, and will be replaced.")
+    mark = find_mark(runner, rig_file.limits, tuning.model, search, progress)
+    session.origin.set(position + runner.position() - mark)
