@@ -13,7 +13,7 @@ import aiohttp
 import numpy as np
 
 from stiction.controller.runtime.recording import Recording
-from stiction.controller.supervisor.remote import connect, exchange, is_up
+from stiction.controller.supervisor.remote import ask, is_up
 from tests.controller.console.browser import chromium, opened, scope_url
 from tests.rigs import eventually, started
 
@@ -55,16 +55,11 @@ def clients(url, lively):
         running.result()
 
 
-def ask(request):
-    (link,) = connect("gearmotor")
-    return exchange(link, request)
-
-
 def first_tick_s():
     """The wall-clock time of tick 0, from the control socket's soonest news of each tick."""
     guesses = []
     for _ in range(200):
-        status = ask("status")
+        status = ask("gearmotor", "status")
         guesses.append(time.time() - (status["ticks"] + status["missed_ticks"] - 1) * PERIOD_S)
         time.sleep(0.003)
     return min(guesses)
@@ -83,7 +78,7 @@ def main():
         log = f"{folder}/run.mcap"
         with started("run", "gearmotor", "--duration", "inf", "--scope", "0", "--log", log) as run:
             url = scope_url(run)
-            eventually(lambda: is_up("gearmotor") and ask("status")["ticks"] > 100)
+            eventually(lambda: is_up("gearmotor") and ask("gearmotor", "status")["ticks"] > 100)
             zero_s = first_tick_s()
             for _ in range(TURNS):
                 spans["no client"].append(span(TURN_S))
@@ -94,7 +89,7 @@ def main():
                 page.evaluate(SAMPLE_CANVAS)
                 spans["Chromium and four"].append(span(BROWSER_S))
                 wall_s, drawn_s = np.array(page.evaluate("samples")).T
-            ask("stop")
+            ask("gearmotor", "stop")
             print(run.communicate()[1], end="")
         rows = Recording(log).rows()
 

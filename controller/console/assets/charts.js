@@ -8,16 +8,22 @@ function element(tag, parent, className = "", text = "") {
   return made;
 }
 
-function figure(value, digits = 4) {
+function figure(value, digits = 4, exponentBelow = 1e-4) {
   if (!Number.isFinite(value)) return "–";
   const size = Math.abs(value);
-  if (size && (size < 1e-5 || size >= 1e7)) return value.toExponential(1);
-  return String(size >= 10 ** digits ? Math.round(value) : Number(value.toPrecision(digits)));
+  const rounded = Number(value.toPrecision(digits));
+  if (size && (size < exponentBelow || size >= 1e9)) return rounded.toExponential();
+  return String(size >= 10 ** digits ? Math.round(value) : rounded);
 }
 
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 const visible = (colour) => (DARK.matches && { "#0072b2": "#3fa9ef", "#009e73": "#1fc99a" }[colour]) || colour;
-const themeColour = (name) => () => getComputedStyle(document.body).getPropertyValue(name);
+const themeColours = new Map(); // Asking the browser on every frame would force a layout.
+const themeColour = (name) => () => {
+  const key = name + DARK.matches;
+  if (!themeColours.has(key)) themeColours.set(key, getComputedStyle(document.body).getPropertyValue(name));
+  return themeColours.get(key);
+};
 
 function logarithmicTicks(plot, axis, least, most) {
   const [first, last] = [Math.floor(Math.log10(least)), Math.log10(most)];
@@ -29,10 +35,14 @@ function logarithmicTicks(plot, axis, least, most) {
   return ticks.filter((tick) => tick >= least && tick <= most);
 }
 
+// uPlot would show a signal that is all zero from 0 to 100.
+const padded = (plot, least, most) => (least || most ? uPlot.rangeNum(least, most, 0.1, true) : [-1, 1]);
+
 function axisOptions(logarithmic, more) {
-  // As many digits as tell neighbouring ticks apart.
+  // As many digits as tell neighbouring ticks apart, and one notation for them all.
+  const digits = (tick, step) => Math.min(15, 3 + Math.ceil(Math.log10(1 + Math.abs(tick) / step)));
   const linear = (plot, ticks, axis, space, step) =>
-    ticks.map((tick) => figure(tick, Math.min(15, 3 + Math.ceil(Math.log10(1 + Math.abs(tick) / step)))));
+    ticks.map((tick) => figure(tick, digits(tick, step), step < 1e-4 ? 1e-3 : 0));
   return {
     font: "11px system-ui, sans-serif",
     stroke: themeColour("--muted"),
@@ -96,7 +106,7 @@ function makeChart(parent, chart, data, { scales = {}, cursor = {}, hooks = {} }
       cursor: { y: false, dataIdx: nearestDefined, ...cursor },
       scales: {
         x: { time: false, distr: chart.log_x ? 3 : 1, ...scales.x },
-        y: { distr: chart.log_y ? 3 : 1, ...scales.y },
+        y: { ...(chart.log_y ? { distr: 3 } : { range: padded }), ...scales.y },
       },
       axes: [axisOptions(chart.log_x, { size: 22, ...label }), axisOptions(chart.log_y, { size: 56, space: 24 })],
       series: [{}, ...chart.lines.map(seriesOptions)],

@@ -1,5 +1,8 @@
 // Draws the sections that report/charts.py describes.
 
+// An empty bar rests on the floor of the logarithmic scale.
+const EMPTY_BAR = 0.6;
+
 function extent(charts) {
   let [least, most] = [Infinity, -Infinity];
   for (const value of charts.flatMap((chart) => chart.lines.flatMap((line) => line.curve[1]))) {
@@ -9,8 +12,7 @@ function extent(charts) {
 }
 
 function table(chart) {
-  // An empty bar rests on the floor of the logarithmic scale.
-  const lift = (line, value) => (line.style === "bars" ? value || 0.5 : value);
+  const lift = (line, value) => (line.style === "bars" ? value || EMPTY_BAR : value);
   const tables = chart.lines.map((line) => [line.curve[0], line.curve[1].map((value) => lift(line, value))]);
   return tables.length ? uPlot.join(tables) : [[]];
 }
@@ -29,12 +31,13 @@ function drawSection(section, parent) {
         // Runs side by side share a vertical scale, until one is zoomed.
         const [own, shared] = [extent([chart]), extent(row.filter((other) => other.y_label === chart.y_label))];
         const whole = (low, high) => low === own[0] && high === own[1];
-        options.scales.y = { range: (plot, ...seen) => uPlot.rangeNum(...(whole(...seen) ? shared : seen), 0.1, true) };
+        options.scales.y = { range: (plot, ...seen) => padded(plot, ...(whole(...seen) ? shared : seen)) };
         options.cursor = { sync: { key: `${section.name} ${column}` } };
       } else if (chart.from_zero) {
-        options.scales.y = { range: (plot, low, high) => uPlot.rangeNum(Math.min(low, 0), high, 0.1, true) };
+        options.scales.y = { range: (plot, low, high) => padded(plot, Math.min(low, 0), high) };
       } else if (chart.lines[0]?.style === "bars") {
-        options.scales.y = { range: (plot, low, high) => [0.5, 2 * high] };
+        options.scales.y = { range: (plot, low, high) => [EMPTY_BAR, 2 * high] };
+        options.scales.x = { range: (plot, low, high) => [low / 1.2, high * 1.2] };
       }
       const last = row === section.rows.at(-1);
       makeChart(grid, { ...chart, x_label: last ? chart.x_label : "" }, table(chart), options);

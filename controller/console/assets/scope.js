@@ -141,10 +141,12 @@ byId("refusal").onclick = () => say("refusal", "");
 for (const button of byId("learning").children) button.onclick = () => ask("learning", { mode: button.value });
 onSubmit("set-point", (inputs) => ask("set-point", { values: inputs.map((input) => input.valueAsNumber) }));
 onSubmit("jog", () => {});
-onSubmit("gains", (inputs) => {
+onSubmit("gains", async (inputs) => {
   // The fields show rounded gains, so only those that were edited are sent.
   const edited = inputs.filter((input) => input.value !== input.defaultValue);
-  if (edited.length) ask("gains", Object.fromEntries(edited.map((input) => [input.name, input.valueAsNumber])));
+  const gains = Object.fromEntries(edited.map((input) => [input.name, input.valueAsNumber]));
+  // A refused gain must not stay on show as if it held.
+  if (edited.length && !(await ask("gains", gains))) byId("gains").reset();
 });
 for (const [id, direction] of [["jog-back", -1], ["jog-forward", 1]]) {
   byId(id).onpointerdown = (event) => event.button === 0 && jog(direction);

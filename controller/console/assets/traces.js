@@ -3,6 +3,7 @@
 
 const byId = (id) => document.getElementById(id);
 const HISTORY_S = 60;
+const SLOW_DRAW_MS = 250;
 const SPANS_S = [0.2, 0.5, 1, 2, 5, 10, 20, 60];
 const [BLUE, ORANGE, GREEN, GREY] = ["#0072b2", "#d55e00", "#009e73", "#98a1ad"];
 
@@ -21,7 +22,8 @@ class Traces {
   span_s = 10;
   axis = 0;
   plots = [];
-  drawing = false;
+  fastDraw = null;
+  slowDraw = null;
 
   constructor(status) {
     const line = (field, label, colour, style = "solid") => ({ field, label, colour, style });
@@ -42,6 +44,7 @@ class Traces {
     Object.assign(this.friction.root.closest(".chart"), { id: "friction-chart", hidden: true });
     this.addChart("side", "lateness", "Tick lateness", "µs", [line("lateness_us", "lateness", BLUE)]);
     this.wireControls(status.axes);
+    this.changeView();
   }
 
   addChart(parent, name, title, y_label, lines) {
@@ -65,7 +68,7 @@ class Traces {
   wireControls(axes) {
     const zoomTo = (span_s) => {
       this.span_s = span_s ?? this.span_s;
-      this.refresh();
+      this.changeView();
     };
     byId("pause").onclick = () => this.pause(this.paused ? null : this.end_s);
     byId("wider").onclick = () => zoomTo(SPANS_S.find((span_s) => span_s > this.span_s));
@@ -75,7 +78,7 @@ class Traces {
     for (let axis = 0; axis < axes; axis++) byId("axis").add(new Option(`Axis ${axis + 1}`, axis));
     byId("axis").onchange = (event) => {
       this.axis = Number(event.target.value);
-      this.refresh();
+      this.changeView();
     };
   }
 
@@ -94,7 +97,7 @@ class Traces {
   // Hold the view with `end_s` at its right edge, or with null go live again.
   pause(end_s) {
     this.paused = end_s === null ? null : { ticks: this.paused?.ticks ?? structuredClone(this.live), end_s };
-    this.refresh();
+    this.changeView();
   }
 
   add(ticks) {
@@ -108,7 +111,14 @@ class Traces {
       if (old > 500) column.splice(0, old);
       for (const value of values) column.push(value);
     }
-    this.refresh();
+    this.slowDraw ??= setTimeout(() => {
+      this.slowDraw = null;
+      this.drawSlowParts();
+    }, SLOW_DRAW_MS);
+    this.fastDraw ??= requestAnimationFrame(() => {
+      this.fastDraw = null;
+      if (!this.paused) this.drawCharts(this.plots.slice(0, -1));
+    });
   }
 
   showCurve(curve) {
@@ -116,37 +126,39 @@ class Traces {
     this.friction.setData(curve);
   }
 
-  refresh() {
-    if (this.drawing) return;
-    this.drawing = true;
-    requestAnimationFrame(() => {
-      this.drawing = false;
-      this.draw();
-    });
-  }
-
-  draw() {
+  shown(field) {
     const times = this.ticks.time_s;
     const from = Math.max(firstAtOrAfter(times, this.end_s - this.span_s) - 1, 0);
-    const shown = (field) => this.column(field).slice(from, firstAtOrAfter(times, this.end_s) + 1);
-    const view = [this.end_s, this.span_s, this.axis, times.at(-1)].join();
-    if (view !== this.drawnView) {
-      for (const { plot, lines } of this.plots) plot.setData(["time_s", ...lines.map((line) => line.field)].map(shown));
-      const [errors, late] = [shown("error"), Float64Array.from(shown("lateness_us")).sort()];
-      const rms = Math.sqrt(errors.reduce((sum, error) => sum + error ** 2, 0) / errors.length);
-      byId("rms").textContent = `${figure(rms, 3)} ${this.unit}`;
-      byId("late").textContent = `${figure(late[Math.floor(0.99 * late.length)], 2)} µs`;
-      byId("span").textContent = `${figure(this.span_s, 2)} s`;
-      this.drawnView = view;
+    return this.column(field).slice(from, firstAtOrAfter(times, this.end_s) + 1);
+  }
+
+  drawCharts(charts) {
+    for (const { plot, lines } of charts) {
+      plot.setData(["time_s", ...lines.map((line) => line.field)].map((field) => this.shown(field)));
     }
+  }
+
+  // Numbers cannot be read at the frame rate, and lateness need not be.
+  drawSlowParts() {
+    const [errors, late] = [this.shown("error"), Float64Array.from(this.shown("lateness_us")).sort()];
+    const rms = Math.sqrt(errors.reduce((sum, error) => sum + error ** 2, 0) / errors.length);
     const now = this.column(this.actual, this.live).at(-1);
     byId("now").textContent = `${now?.toFixed(Math.abs(now) < 100 ? 4 : 1) ?? "–"} ${this.unit}`;
+    byId("rms").textContent = `${figure(rms, 3, 1e-3)} ${this.unit}`;
+    byId("late").textContent = `${figure(late[Math.floor(0.99 * late.length)], 2)} µs`;
     byId("rules").textContent = figure(this.live.rules?.at(-1));
+    this.drawCharts(this.plots.slice(-1));
+  }
+
+  // After the user has changed what to look at.
+  changeView() {
+    const times = this.ticks.time_s;
+    byId("span").textContent = `${figure(this.span_s, 2)} s`;
     byId("pause").textContent = this.paused ? "Resume" : "Pause";
     byId("pause").ariaPressed = byId("hint").hidden = Boolean(this.paused);
     byId("scrub").hidden = !this.paused;
-    if (this.paused) {
-      Object.assign(byId("scrub"), { min: times[0] + this.span_s, max: times.at(-1), value: this.end_s });
-    }
+    Object.assign(byId("scrub"), { min: times[0] + this.span_s, max: times.at(-1), value: this.end_s });
+    this.drawCharts(this.plots.slice(0, -1));
+    this.drawSlowParts();
   }
 }

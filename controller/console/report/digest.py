@@ -17,10 +17,12 @@ from stiction.controller.console.report.measures import (
 from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.recording_format import by_axis
 from stiction.controller.runtime.rows import State
+from stiction.errors import InputError
 from stiction.records import Rows
 
 # No shorter than the lead-up to a fault.
 CLOSE_UP_S = 20.0
+MIN_PERIOD_S = 1e-4
 
 _SHARED = ("tick", "time_s", "state", "fault", "fresh", "change", "change_value", "rules")
 _DRAWN = ("reference", "reference_speed", "position", "speed", "error", "command", "feedback", "learned")
@@ -43,9 +45,14 @@ class Digest:
         self.length_unit = str(settings.get("unit", "unit"))
         self.unit = f"{self.length_unit}/s" if self.speed_mode else self.length_unit
         period_s, total = settings.get("period_s", 0.01), recording.tick_count
-        self.axes = [Axis(total, period_s) for _ in range(settings.get("axes", 1))]
-        # Coupled axes push on each other, so only a single one has a friction curve of its own.
-        self.friction = Friction(total, period_s, settings.get("model")) if len(self.axes) == 1 else None
+        if not (isinstance(period_s, int | float) and period_s >= MIN_PERIOD_S):
+            raise InputError(
+                f"{recording.path} is damaged: its period is {period_s!r}. Try `stiction export`."
+            )
+        self.axes = [Axis(total, period_s) for _ in range(math.prod(recording.tick_layout["position"].shape))]
+        # Coupled axes push on each other, and a plant that cannot coast is no mass with friction.
+        mass = len(self.axes) == 1 and "coasting" not in (settings.get("limits") or {}).get("unchecked", ())
+        self.friction = Friction(total, period_s, settings.get("model")) if mass else None
         self.lateness, self.compute = Histogram(), Histogram()
         self.events = Events()
         self.ticks = self.armed_ticks = self.limited_ticks = self.lost_replies = self.rules = 0

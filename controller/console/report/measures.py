@@ -215,11 +215,11 @@ class Friction:
 class Histogram(Spread):
     """Durations, which can also be drawn."""
 
-    _BINS_A_BAR = 15
+    _BINS_A_BAR, _MOST_US = 15, 1e12
 
     def add(self, values_us: Floats) -> None:
         if len(known := values_us[np.isfinite(values_us)]):
-            super().add(known)
+            super().add(np.minimum(known, self._MOST_US))
 
     def bars(self) -> Curve:
         """Left edges and counts, from the first bar in use to one past the last."""

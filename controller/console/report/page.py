@@ -60,7 +60,7 @@ def _facts(run: Digest) -> dict[str, dict[str, str]]:
 
     timing = {
         name: " / ".join(_figure(us).strip() for us in (each.percentile(50), each.percentile(99), each.most))
-        for name, each in (("Lateness", run.lateness), ("Compute time", run.compute))
+        for name, each in (("Lateness", run.lateness), ("Compute", run.compute))
     }
     return {
         "Run": {
@@ -77,7 +77,8 @@ def _facts(run: Digest) -> dict[str, dict[str, str]]:
             "Rules at the end": str(run.rules),
         },
         "Timing": {
-            **{f"{name}, p50 / p99 / max": f"{figures} µs" for name, figures in timing.items()},
+            "Clock": "real" if run.settings.get("real_time", True) else "virtual",
+            **{f"{name} (µs), p50/p99/max": figures for name, figures in timing.items()},
             "Missed ticks": f"{run.events.missed_ticks:,}",
             "Lost replies": f"{run.lost_replies:,}",
         },

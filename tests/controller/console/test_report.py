@@ -191,11 +191,13 @@ def test_figures(out, start):
         (["run.mcap", "-o", "old-timing.png"], "--overwrite"),
         (["run.mcap", "-o", "old.png"], "old-timing.png exists"),
         (["run.mcap", "-o", "absent/out.html"], "Cannot write"),
+        (["still.mcap"], "its period is 0"),
         (["run.mcap"] * 9, "at most 8"),
     ],
 )
 def test_mistakes_change_no_file(arguments, message):
     record(sine_run(200))
+    record(sine_run(2), "still.mcap", period_s=0)
     Path("old-timing.png").write_text("precious")
     before = {path: path.read_bytes() for path in Path().iterdir()}
     result = report(*arguments)

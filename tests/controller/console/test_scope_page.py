@@ -102,6 +102,7 @@ def test_controls_send_what_was_typed_and_show_a_refusal(browser):
         rig.before = refuse
         page.click("#gains button")
         expect(page.locator("#refusal")).to_have_text(HOSTILE_NAME)
+        expect(page.locator("[name=ki]")).to_have_value("2")
         page.select_option("#axis", "1")
         expect(page.locator("#now")).to_contain_text("1.8176")
 
