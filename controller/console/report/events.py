@@ -88,9 +88,9 @@ class Events:
             self.last_fault = int(fault[at])
             self.keep_lead_up(fault_name(self.last_fault), axes, new + at)
         change = columns["change"][new:]
-        for at in new + np.flatnonzero(
-            (change != Change.NONE) & ((change != Change.ARM) | (state != State.ARMED))
-        ):
+        # An arming that took effect is already told by the state.
+        told = (change != Change.NONE) & ((change != Change.ARM) | (state != State.ARMED))
+        for at in (new + np.flatnonzero(told)).tolist():
             text = _change_text(columns["change"][at], columns["change_value"][at], len(axes))
             # A jog is renewed several times a second.
             if text != self._last_change or columns["change"][at] != Change.JOG:

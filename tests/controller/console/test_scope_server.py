@@ -151,14 +151,19 @@ def test_the_rigs_refusal_is_passed_on(rig, client):
     assert client.post("arm") == (409, "Not homed.")
 
 
-def test_stop_overtakes_a_slow_change(rig, client):
+def test_stop_overtakes_a_slow_change_and_drops_one_that_waits(rig, client, monkeypatch):
+    submitted, wrap = [], asyncio.wrap_future
+    monkeypatch.setattr(asyncio, "wrap_future", lambda future: submitted.append(future) or wrap(future))
     entered, release = threading.Event(), threading.Event()
     rig.before = lambda action: action == "set_gains" and (entered.set(), release.wait(30))
     with ThreadPoolExecutor() as pool:
         pool.submit(client.post, "gains")
         entered.wait(30)
+        arming = pool.submit(client.post, "arm")
+        eventually(lambda: len(submitted) == 2)
         assert client.post("stop")[0] == 204 and rig.asked == [("stop",)]
         release.set()
+    assert arming.result()[0] == 409 and ("arm",) not in rig.asked
 
 
 def test_a_stalled_page_delays_no_other_and_then_skips_to_the_last_minute(rig, client):
