@@ -6,6 +6,10 @@ from stiction.controller.laws.tuning import MotorModel
 from stiction.kernel import kernel
 from stiction.records import Record, fill, layout
 
+# Friction falls as a rig warms up, so it may coast this much further than it was measured to.
+COAST_MARGIN = 1.5
+BISECTIONS = 11
+
 # One end of the travel, and the axis as it behaves while it moves that way.
 END = layout(
     sign=float,
@@ -13,18 +17,19 @@ END = layout(
     gain=float,
     viscous=float,
     running=float,  # The command that just keeps it moving.
+    drag=float,  # The part of that which is friction in the mechanism,
+    dead_zone=float,  # and the part that is lost in the driver.
     breakaway=float,  # The command that just starts it.
     friction=float,  # The part of that which is not the load.
     braking=float,  # Its deceleration at zero command, the viscous part aside.
-    # The device holds a command for so long if the host falls silent. In that time:
-    held_s=float,
-    speed_kept=float,  # the share of its speed that it keeps,
-    reach_s=float,  # the distance per speed, which is also the speed gained per acceleration,
-    reach_s2=float,  # and the distance per acceleration.
+    spring=float,  # The command that each unit of position adds to the load.
+    held_s=float,  # The device holds a command for so long if the host falls silent.
 )
 
 
-def describe_end(end: Record, sign: int, limit: float, model: MotorModel, held_s: float) -> None:
+def describe_end(
+    end: Record, sign: int, limit: float, model: MotorModel, held_s: float, brake: bool = False
+) -> None:
     """Fill `end` for the direction `sign`."""
     coulomb = model.coulomb_forward if sign > 0 else model.coulomb_backward
     breakaway = max(model.breakaway_forward if sign > 0 else model.breakaway_backward, coulomb)
@@ -32,12 +37,10 @@ def describe_end(end: Record, sign: int, limit: float, model: MotorModel, held_s
     # A driver's dead zone looks like friction under drive, but does not brake. A load that
     # outweighs friction needs a brake or a rest position, so some braking is always counted.
     drag = max(coulomb - model.dead_zone, 0.25 * coulomb, 1e-4)
-    viscous = max(model.viscous, 1e-3)
-    reach_s = -math.expm1(-viscous * held_s) / viscous
-    fill(end, sign=sign, limit=limit, gain=model.gain, viscous=viscous, held_s=held_s)
-    fill(end, running=coulomb + load, breakaway=breakaway + load, friction=breakaway)
-    fill(end, braking=model.gain * max(drag + load, 0.25 * drag))
-    fill(end, speed_kept=math.exp(-viscous * held_s), reach_s=reach_s, reach_s2=(held_s - reach_s) / viscous)
+    fill(end, sign=sign, limit=limit, gain=model.gain, viscous=max(model.viscous, 1e-3), held_s=held_s)
+    fill(end, running=coulomb + load, drag=drag, dead_zone=max(coulomb - drag, 0.0))
+    fill(end, breakaway=breakaway + load, friction=breakaway, spring=model.spring)
+    fill(end, braking=model.gain * max(drag + load, drag if brake else 0.25 * drag))
 
 
 @kernel
@@ -56,7 +59,38 @@ def coast(end: Record, speed: float) -> float:
 
 
 @kernel
+def net_push(end: Record, position: float, command: float) -> float:
+    """What the spring leaves of `command`, toward this end."""
+    return float(end.sign * (command - end.spring * position))
+
+
+@kernel
+def run_out(end: Record, speed: float, acceleration: float, held_s: float, margin: float) -> float:
+    """The distance to rest if the drive behind `acceleration` stays on for `held_s`, and is then cut."""
+    reach_s = -math.expm1(-end.viscous * held_s) / end.viscous
+    last_speed = speed + reach_s * (acceleration - end.viscous * speed)
+    driven = reach_s * speed + (held_s - reach_s) / end.viscous * acceleration
+    return float(driven + margin * coast(end, last_speed))
+
+
+@kernel
 def blind_run(end: Record, speed: float, acceleration: float, margin: float) -> float:
-    """The distance to rest if the drive behind `acceleration` stays on until the watchdog ends it."""
-    last_speed = end.speed_kept * speed + end.reach_s * acceleration
-    return float(end.reach_s * speed + end.reach_s2 * acceleration + margin * coast(end, last_speed))
+    """The distance to rest if nothing but the device's watchdog ends the drive."""
+    return run_out(end, speed, acceleration, end.held_s, margin)
+
+
+@kernel
+def most_push(end: Record, position: float, speed: float, push: float, held_s: float) -> float:
+    """The most of `push` toward this end that can stay on for `held_s` and leave room to stop."""
+    toward, left = max(end.sign * speed, 0.0), room(end, position)
+    spare = net_push(end, position, 0.0) - end.running
+    safe, trial = 0.0, push
+    for _ in range(BISECTIONS):
+        if run_out(end, toward, end.gain * (trial + spare), held_s, COAST_MARGIN) <= left:
+            safe = trial
+        else:
+            push = trial
+        if safe == push:
+            break
+        trial = 0.5 * (safe + push)
+    return safe

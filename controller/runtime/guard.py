@@ -2,9 +2,19 @@
 
 import math
 
-from stiction.controller.runtime.coasting import END, blind_run, coast, room
+from stiction.controller.runtime.coasting import COAST_MARGIN, END, coast, most_push, net_push, room
 from stiction.controller.runtime.faults import Fault
 from stiction.controller.runtime.odometer import sampled_position
+from stiction.controller.runtime.unseen import (
+    GHOST,
+    HARDER,
+    MIRROR,
+    follow_ghost,
+    follow_mirror,
+    mirror_position,
+    ration,
+    sight_ghost,
+)
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.kernel import clip, kernel
 from stiction.records import MAX_AXES, Record, layout
@@ -14,24 +24,28 @@ STALE_TICKS = 6
 # Each wild count adds one to a score that drains by one a second.
 WILD_SCORE = 3.5
 STALL_S = 0.4
-# Friction falls as a rig warms up, so it may coast this much further than it was measured to.
-COAST_MARGIN = 1.5
-# Near an end the command is capped, but never below this many times the breakaway command.
-CAP_FLOOR = 1.5
-# A cold rig may need this much more than its measured friction to break away.
-STICKING = 0.8
+# Near an end, the cap on the command rises by the breakaway friction in this time while the shaft sticks.
+NUDGE_S = 0.2
+# The count is in doubt if it may hide this share of the travel, with the error at this share of its limit.
+DOUBTED_TRAVEL = 0.02
+DOUBTED_ERROR = 0.1
 
 WATCH = layout(
-    fast_ticks=int,  # In a row, over the speed limit.
     heat=float,  # The low-passed square of the drive, over its rating.
-    anchor=float,  # Where the encoder has stood since it last moved.
+    # Ticks in a row:
+    fast_ticks=int,  # over the speed limit,
+    doomed_ticks=int,  # and too fast to coast to rest in the travel.
+    anchor=float,  # The middle of the band in which the reading may wander and count as still,
+    still_s=float,  # and for how long it has.
+    stopped_by=float,  # The command when it last moved.
     stalled_s=float,
-    hidden_position=float,  # Where the shaft could be if the encoder were dead,
-    hidden_speed=float,  # and how fast.
-    pushed_s=float,  # For how long the command has been large, with one sign.
-    speed_against=float,  # Gained against that command.
-    command=float,  # The last one admitted,
-    limited=bool,  # and whether it was cut down.
+    reference=float,  # At the last sample.
+    ghost_low=GHOST,
+    ghost_high=GHOST,
+    mirror=MIRROR,
+    wanted=float,  # The law's last command,
+    command=float,  # what was admitted of it,
+    limited=bool,  # and whether that was less.
 )
 
 GUARD = layout(
@@ -40,6 +54,7 @@ GUARD = layout(
     high=END,
     checks_coasting=bool,
     checks_switches=bool,
+    follows=bool,  # False for an experiment, which has no error and must itself creep up on breakaway.
     speed_limit=float,
     acceleration_limit=float,  # What the axis could do at the very most.
     command_limit=float,
@@ -58,8 +73,10 @@ GUARD = layout(
     fault=int,
     value=float,
     limit=float,
+    count_in_doubt=bool,  # The encoder may have missed motion, so the origin must not be used again.
     stale_ticks=int,
     wild_score=float,
+    wild_offset=float,  # Of the last sample, if it was refused.
     watches=(WATCH, MAX_AXES),
 )
 
@@ -80,12 +97,15 @@ def _check(guard: Record, fault: Fault, value: float, limit: float) -> None:
 @kernel
 def start_watching(guard: Record, odometer: Record) -> None:
     """Forget all history but the heat."""
-    guard.stale_ticks, guard.wild_score = 0, 0.0
+    guard.stale_ticks, guard.wild_score, guard.wild_offset, guard.count_in_doubt = 0, 0.0, 0.0, False
     for axis in range(odometer.axes):
-        watch = guard.watches[axis]
-        watch.fast_ticks, watch.limited = 0, False
-        watch.anchor = watch.hidden_position = odometer.position[axis]
-        watch.stalled_s = watch.hidden_speed = watch.pushed_s = watch.speed_against = watch.command = 0.0
+        watch, position = guard.watches[axis], odometer.position[axis]
+        watch.fast_ticks, watch.doomed_ticks, watch.limited = 0, 0, False
+        watch.anchor = watch.reference = position
+        watch.still_s = watch.stalled_s = watch.stopped_by = watch.wanted = watch.command = 0.0
+        watch.mirror.direction = watch.mirror.gained = watch.mirror.defied_s = 0.0
+        sight_ghost(watch.ghost_low, guard.low, position, 0.0)
+        sight_ghost(watch.ghost_high, guard.high, position, 0.0)
 
 
 @kernel
@@ -120,95 +140,113 @@ def is_possible(guard: Record, odometer: Record, sample: Record) -> bool:
         # The factors leave room for a sample taken half a period late.
         speed = 2.0 * abs(odometer.speed[axis]) + guard.acceleration_limit * age_s
         possible = min(speed, 3.0 * guard.speed_limit) * age_s + 4.0 * guard.flicker
-        if abs(step) > possible:
-            guard.wild_score += 1.0
+        offset = step - odometer.speed[axis] * age_s
+        # Given time, any jump looks possible. A count that stays where it jumped to is still wrong.
+        if abs(step) > possible or abs(offset - guard.wild_offset) < abs(offset):
+            guard.wild_score, guard.wild_offset = guard.wild_score + 1.0, offset
             if guard.wild_score > WILD_SCORE:
-                trip(guard, Fault.ENCODER_JUMPS.value, step, possible)
+                trip(guard, Fault.ENCODER_JUMPS.value, step, min(possible, abs(step)))
             return False
+    guard.wild_offset = 0.0
     return True
 
 
 @kernel
-def _check_travel(guard: Record, end: Record, position: float, speed: float, gained: float) -> None:
-    if not room(end, position) >= 0.0:
-        trip(guard, Fault.TRAVEL.value, position, end.limit)
-    # One count's step in a tick is no evidence of speed.
-    toward = end.sign * speed - guard.flicker / guard.period_s
-    if guard.checks_coasting and toward > 0.0:
-        toward += max(end.sign * gained, 0.0) * guard.reaction_s / guard.period_s
-        distance = toward * guard.reaction_s + COAST_MARGIN * coast(end, toward)
-        if not distance <= room(end, position):
-            trip(guard, Fault.COASTING.value, position + end.sign * distance, end.limit)
+def _check_travel(guard: Record, watch: Record, position: float, speed: float) -> None:
+    for end in (guard.low, guard.high):
+        if not room(end, position) >= 0.0:
+            trip(guard, Fault.TRAVEL.value, position, end.limit)
+    end = guard.high if speed > 0.0 else guard.low
+    # A flicker is no evidence of speed.
+    distance = COAST_MARGIN * coast(end, abs(speed) - guard.flicker / guard.period_s)
+    doomed = guard.checks_coasting and not distance <= room(end, position)
+    # `admit` has already cut the command, so one bad sample need not end the job.
+    watch.doomed_ticks = watch.doomed_ticks + 1 if doomed else 0
+    if watch.doomed_ticks > 1:
+        trip(guard, Fault.COASTING.value, position + end.sign * distance, end.limit)
 
 
 @kernel
-def _check_hidden_travel(guard: Record, watch: Record, error: float, elapsed_s: float) -> None:
-    """A still count may be a dead encoder: stop before the shaft could leave the travel unseen."""
-    moving = watch.hidden_speed != 0.0
-    end = guard.high if (watch.hidden_speed if moving else watch.command) > 0.0 else guard.low
-    push, toward = end.sign * watch.command, end.sign * watch.hidden_speed
-    # A shaft that rests on its set-point is stuck, even if friction has risen since it was measured.
-    on_target = abs(error) <= 2.0 * guard.flicker and push <= 2.0 * abs(end.breakaway)
-    if on_target or not (moving or push > end.breakaway + STICKING * end.friction):
-        watch.hidden_speed = 0.0
-        return
-    acceleration = end.gain * (push - end.running)
-    toward = max((toward + acceleration * elapsed_s) / (1.0 + end.viscous * elapsed_s), 0.0)
-    watch.hidden_speed = end.sign * toward
-    watch.hidden_position += watch.hidden_speed * elapsed_s
-    toward += max(acceleration, 0.0) * guard.reaction_s
-    if not toward * guard.reaction_s + COAST_MARGIN * coast(end, toward) <= room(end, watch.hidden_position):
-        trip(guard, Fault.STALL.value, watch.command, end.breakaway)
-
-
-@kernel
-def _check_stall(
-    guard: Record, watch: Record, position: float, speed: float, error: float, dt: float
-) -> None:
-    if abs(position - watch.anchor) > guard.flicker:
-        watch.anchor = watch.hidden_position = position
-        # Friction alone can end a slow motion within a tick or two. Only a faster one may go on unseen.
-        end = guard.high if speed > 0.0 else guard.low
-        slow = guard.flicker / guard.period_s + 2.0 * end.gain * end.friction * guard.period_s
-        watch.hidden_speed = speed if abs(speed) > slow else 0.0
-        watch.stalled_s = 0.0
-        return
-    watch.stalled_s = watch.stalled_s + dt if abs(watch.command) >= guard.stall_command else 0.0
+def _check_stall(guard: Record, watch: Record, position: float, age_s: float) -> bool:
+    """True if the reading has moved, which proves that the encoder is alive."""
+    anchor = clip(watch.anchor, position - 0.5 * guard.flicker, position + 0.5 * guard.flicker)
+    moved, watch.anchor = anchor != watch.anchor, anchor
+    watch.still_s = 0.0 if moved else watch.still_s + age_s
+    watch.stopped_by = watch.command if moved else watch.stopped_by
+    straining = not moved and abs(watch.wanted) >= guard.stall_command
+    watch.stalled_s = watch.stalled_s + age_s if straining else 0.0
     if watch.stalled_s > STALL_S:
-        trip(guard, Fault.STALL.value, watch.command, guard.stall_command)
-    if guard.checks_coasting and math.isfinite(guard.stall_command):
-        _check_hidden_travel(guard, watch, error, dt)
+        trip(guard, Fault.STALL.value, watch.wanted, guard.stall_command)
+    return bool(moved)
 
 
 @kernel
-def _check_runaway(guard: Record, watch: Record, speed: float, gained: float) -> None:
+def _follow_ghosts(guard: Record, watch: Record, odometer: Record, axis: int, moved: bool, dt: float) -> None:
+    position, speed = odometer.position[axis], odometer.speed[axis]
+    for ghost, end in ((watch.ghost_low, guard.low), (watch.ghost_high, guard.high)):
+        if moved:
+            # The encoder may have died part of the way through this tick.
+            toward = end.sign * speed + max(-end.sign * odometer.speed_gained[axis], 0.0)
+            sight_ghost(ghost, end, position, toward)
+            follow_ghost(ghost, end, watch.command, guard.reaction_s - guard.period_s)
+        else:
+            follow_ghost(ghost, end, watch.command, dt)
+
+
+@kernel
+def _is_settled(guard: Record, watch: Record, position: float, error: float) -> bool:
+    """A shaft that was seen to stop on its set-point is stuck, even if friction has risen."""
+    before, watch.reference = watch.reference, position + error
+    end = guard.high if watch.command > 0.0 else guard.low
+    ghost = watch.ghost_high if watch.command > 0.0 else watch.ghost_low
+    # Friction alone can end a motion as slow as this within a tick or two.
+    slow = guard.flicker / guard.period_s + 2.0 * end.gain * end.friction * guard.period_s
+    rests = abs(watch.reference - before) <= 1e-3 * guard.flicker and abs(error) <= guard.flicker
+    stuck_below = end.breakaway + end.friction
+    if guard.follows:
+        stuck_below = end.sign * watch.stopped_by + HARDER * end.friction
+    return bool(rests and ghost.speed <= slow and end.sign * watch.command <= stuck_below)
+
+
+@kernel
+def _check_runaway(guard: Record, watch: Record, odometer: Record, axis: int, error: float) -> None:
     """Swapped wires: under a large command, the axis goes ever faster the other way."""
-    against = -math.copysign(1.0, watch.command)
-    if watch.pushed_s > guard.reaction_s + guard.period_s and against * speed > 0.0:
-        watch.speed_against = max(watch.speed_against + against * gained, 0.0)
-    else:
-        watch.speed_against = 0.0
-    expected = guard.high.gain * abs(watch.command) * guard.period_s
-    _check(guard, Fault.RUNAWAY, watch.speed_against, 0.5 * expected + 2.0 * guard.flicker / guard.period_s)
+    mirror, count_speed = watch.mirror, guard.flicker / guard.period_s
+    follow_mirror(mirror, odometer, axis, watch.wanted, error, count_speed)
+    large = abs(watch.command) >= guard.runaway_command
+    if mirror.gained == 0.0:
+        mirror.defied_s = 0.0
+    elif (large or mirror.cornered) and mirror.direction * odometer.speed_gained[axis] <= 0.0:
+        mirror.defied_s += guard.period_s
+    if mirror.defied_s > guard.reaction_s + guard.period_s:
+        trip(guard, Fault.RUNAWAY.value, mirror.gained, count_speed)
 
 
 @kernel
 def check_motion(guard: Record, odometer: Record, axis: int, error: float, elapsed_s: float) -> None:
     """One axis: where it is, how fast it goes, and whether it obeys."""
-    watch = guard.watches[axis]
-    position, speed, gained = odometer.position[axis], odometer.speed[axis], odometer.speed_gained[axis]
-    _check_travel(guard, guard.high, position, speed, gained)
-    _check_travel(guard, guard.low, position, speed, gained)
+    watch, position, speed = guard.watches[axis], odometer.position[axis], odometer.speed[axis]
     _check(guard, Fault.FOLLOWING_ERROR, error, guard.following_error)
-    if odometer.age_s > 0.0:
-        return
-    # A late sample makes one tick look fast, but never two in a row.
-    too_fast = not abs(speed) <= guard.speed_limit + guard.flicker / guard.period_s
-    watch.fast_ticks = watch.fast_ticks + 1 if too_fast else 0
-    if watch.fast_ticks > 1:
-        trip(guard, Fault.OVERSPEED.value, speed, guard.speed_limit)
-    _check_stall(guard, watch, position, speed, error, elapsed_s)
-    _check_runaway(guard, watch, speed, gained)
+    moved = False
+    if odometer.age_s == 0.0:
+        _check_travel(guard, watch, position, speed)
+        # A late sample makes one tick look fast, but never two in a row.
+        too_fast = not abs(speed) <= guard.speed_limit + guard.flicker / guard.period_s
+        watch.fast_ticks = watch.fast_ticks + 1 if too_fast else 0
+        if watch.fast_ticks > 1:
+            trip(guard, Fault.OVERSPEED.value, speed, guard.speed_limit)
+        moved = _check_stall(guard, watch, position, elapsed_s)
+        if math.isfinite(guard.runaway_command):
+            _check_runaway(guard, watch, odometer, axis, error)
+    settled = _is_settled(guard, watch, position, error)
+    if settled and not moved:
+        watch.ghost_low.speed = watch.ghost_high.speed = 0.0
+    else:
+        _follow_ghosts(guard, watch, odometer, axis, moved, elapsed_s)
+    unseen = max(watch.ghost_high.position - position, position - watch.ghost_low.position)
+    lying = watch.still_s > 0.0 and unseen > DOUBTED_TRAVEL * (guard.high.limit - guard.low.limit)
+    astray = guard.fault != Fault.NONE or abs(error) > DOUBTED_ERROR * guard.following_error
+    guard.count_in_doubt = guard.checks_coasting and astray and (lying or watch.mirror.gained > 0.0)
 
 
 @kernel
@@ -229,33 +267,42 @@ def check_heat(guard: Record, axis: int, current_a: float, elapsed_s: float) -> 
 
 
 @kernel
-def _cap_toward(end: Record, position: float, speed: float, push: float) -> float:
-    """The most of `push` that the device could hold until its watchdog fires, and stay in the travel."""
-    toward, left = max(end.sign * speed, 0.0), room(end, position)
-    safe = max(CAP_FLOOR * end.breakaway, 0.0)
-    if push <= safe or blind_run(end, toward, end.gain * (push - end.running), COAST_MARGIN) <= left:
-        return push
-    for _ in range(10):
-        middle = 0.5 * (safe + push)
-        if blind_run(end, toward, end.gain * (middle - end.running), COAST_MARGIN) <= left:
-            safe = middle
-        else:
-            push = middle
-    return float(safe)
+def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, command: float) -> float:
+    """The most of `command` that leaves room to stop, whichever one thing has failed or is about to."""
+    position, speed, push = odometer.measured[axis], odometer.speed[axis], abs(command)
+    ahead, behind = (guard.high, guard.low) if command > 0.0 else (guard.low, guard.high)
+    noticed_s = guard.reaction_s + guard.period_s + odometer.age_s
+    # The host falls silent, or the motor's wires are swapped.
+    safe = most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s)
+    safe = most_push(behind, position, speed, safe, noticed_s)
+    # No command that frees a stuck shaft is safe right at an end, and it must still be able to leave.
+    if abs(speed) <= guard.flicker / guard.period_s:
+        nudge = ahead.breakaway + ahead.friction * watch.still_s / NUDGE_S - net_push(ahead, position, 0.0)
+        safe = clip(nudge, safe, push)
+    # The encoder counts backwards.
+    mirror = watch.mirror
+    mirror.cornered = False
+    if mirror.gained > 0.0 and mirror.direction == ahead.sign:
+        mirrored = most_push(ahead, mirror_position(mirror, position), -speed, safe, noticed_s)
+        mirror.cornered, safe = mirrored < push, mirrored
+    # The encoder is dead. A load may pull the shaft either way.
+    command = math.copysign(safe, command)
+    if watch.still_s > 0.0 and math.isfinite(guard.stall_command):
+        for ghost, end in ((watch.ghost_low, guard.low), (watch.ghost_high, guard.high)):
+            if command != 0.0:
+                command = ration(ghost, end, command, guard.stall_command, 2.0 * guard.period_s)
+    return command
 
 
 @kernel
 def admit(guard: Record, odometer: Record, axis: int, wanted: float) -> float:
-    """The command that may reach the motor: zero once a fault is latched."""
+    """The command that may reach the motor: never more than is wanted, and zero once a fault is latched."""
     watch = guard.watches[axis]
     if not math.isfinite(wanted):
         trip(guard, Fault.BAD_COMMAND.value, wanted, guard.command_limit)
     command = clip(wanted, -guard.command_limit, guard.command_limit) if guard.fault == Fault.NONE else 0.0
-    if guard.checks_coasting:
-        end = guard.high if command > 0.0 else guard.low
-        capped = _cap_toward(end, odometer.position[axis], odometer.speed[axis], abs(command))
-        command = math.copysign(capped, command)
-    large = abs(wanted) >= guard.runaway_command and command * watch.command > 0.0
-    watch.pushed_s = watch.pushed_s + guard.period_s if large else 0.0
+    watch.wanted = command
+    if guard.checks_coasting and command != 0.0:
+        command = _keep_inside(guard, watch, odometer, axis, command)
     watch.command, watch.limited = command, command != wanted
     return command

@@ -14,6 +14,7 @@ ODOMETER = layout(
     origin=(float, MAX_AXES),  # and the position then.
     measured=(float, MAX_AXES),  # The last position that was believed,
     age_s=float,  # and how old it is.
+    earlier=(float, MAX_AXES),  # The one before it.
     position=(float, MAX_AXES),  # Now: extrapolated if the age is not zero.
     speed=(float, MAX_AXES),
     speed_gained=(float, MAX_AXES),  # At the last believed sample.
@@ -47,7 +48,7 @@ def believe(odometer: Record, sample: Record) -> None:
             odometer.speed_gained[axis] = speed - odometer.speed[axis]
             odometer.speed[axis] = speed
             odometer.travelled[axis] += count_step(sample.count[axis], odometer.count[axis], odometer.modulus)
-        odometer.count[axis] = sample.count[axis]
+        odometer.count[axis], odometer.earlier[axis] = sample.count[axis], odometer.measured[axis]
         odometer.measured[axis] = odometer.position[axis] = position
     odometer.started = True
     odometer.age_s = 0.0

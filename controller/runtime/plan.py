@@ -74,8 +74,8 @@ def _plan_guard(guard: Record, job: Job, info: RigInfo, period_s: float, resolut
     travel = None if job.homing else limits.travel
     low, high = travel or (-math.inf, math.inf)
     watchdog_s = info.watchdog_s or max(DEFAULT_WATCHDOG_S, 3.0 * period_s)
-    describe_end(guard["low"], -1, low, model, watchdog_s + model.lag_s)
-    describe_end(guard["high"], 1, high, model, watchdog_s + model.lag_s)
+    describe_end(guard["low"], -1, low, model, watchdog_s + model.lag_s, limits.brake)
+    describe_end(guard["high"], 1, high, model, watchdog_s + model.lag_s, limits.brake)
     spring = abs(model.spring) * max(map(abs, limits.travel or (0.0,)))
     breakaway = max(guard["low"]["breakaway"], guard["high"]["breakaway"]) + spring
     nearly_full = 0.95 * limits.command
@@ -83,6 +83,7 @@ def _plan_guard(guard: Record, job: Job, info: RigInfo, period_s: float, resolut
         guard,
         checks_coasting=bool(job.model and travel and "coasting" not in limits.unchecked),
         checks_switches=not job.homing,
+        follows=job.path is not None,
         speed_limit=unless_off("speed", limits.speed),
         # Within backlash, or before a coupling winds up, only the rotor's own inertia is felt.
         acceleration_limit=unless_off("speed", 5.0 * model.gain if job.model else None),

@@ -244,7 +244,12 @@ class Session:
     def _follow(self, job: Job, rows: Rows, previous: Any, remember: bool) -> None:
         """Keep what is stored in step with what the rows show."""
         lost = (Fault.ENCODER_JUMPS, Fault.RUNAWAY)
-        if (rows["flags"] & DeviceFlag.RESET).any() or (rows["fault"][-1] in lost):
+        was_armed = (rows["state"] == State.ARMED).any() or (
+            previous is not None and previous["state"] == State.ARMED
+        )
+        ended = was_armed and rows["state"][-1] != State.ARMED
+        doubted = ended and self.runner.channel.core["guard"]["count_in_doubt"]
+        if doubted or (rows["flags"] & DeviceFlag.RESET).any() or (rows["fault"][-1] in lost):
             self.origin.lose()
         if previous is None:
             self._tainted = False

@@ -1,0 +1,111 @@
+"""Where the shaft could be if the encoder is dead (the ghost) or counts backwards (the mirror)."""
+
+import math
+
+from stiction.controller.runtime.coasting import COAST_MARGIN, net_push, room, run_out
+from stiction.kernel import clip, kernel
+from stiction.records import Record, layout
+
+# Friction may be lower than it was measured by this share: the rig is warm, or at an easy spot.
+EASE = 0.25
+# The shares of the room that is left which the first try to move a still shaft may use, and each later one.
+FIRST_SHARE = 0.8
+LATER_SHARE = 0.25
+# A later try pushes harder than the last by between these shares of the friction.
+HARDER = 0.1
+HARDEST = 0.5
+# Where a load outweighs friction, a brake must grip within this time of zero command.
+BRAKE_S = 0.05
+
+# A shaft that goes as far toward one end as the commands since the last sign of life could take it.
+GHOST = layout(
+    position=float,
+    speed=float,  # Toward that end, and never negative.
+    idle_s=float,  # At zero command.
+    kept_room=float,  # What this try must leave.
+    paused=bool,
+    tried=float,  # The command that the last try ended with.
+)
+
+MIRROR = layout(
+    direction=float,  # Of the command,
+    turn=float,  # the furthest position reached that way since it took that sign,
+    least=float,  # and the lowest speed the other way.
+    gained=float,  # The speed since gained the other way, if it is more than noise.
+    cornered=bool,  # The last command was cut down, in case the axis is really at the mirrored position.
+    defied_s=float,
+)
+
+
+@kernel
+def sight_ghost(ghost: Record, end: Record, position: float, toward: float) -> None:
+    """The encoder is alive, so the ghost is where the shaft is."""
+    ghost.position, ghost.speed = position, max(toward, 0.0)
+    ghost.kept_room, ghost.paused = (1.0 - FIRST_SHARE) * room(end, position), False
+    ghost.tried, ghost.idle_s = math.inf, 0.0
+
+
+@kernel
+def _acceleration(ghost: Record, end: Record, command: float) -> float:
+    push = net_push(end, ghost.position, command)
+    if ghost.speed == 0.0 and push <= end.breakaway - EASE * end.friction:
+        return 0.0
+    # The running level counts the whole dead zone against the motion, and a lesser command loses less.
+    regained = end.dead_zone - clip(end.sign * command, -end.dead_zone, end.dead_zone)
+    return float(end.gain * (push + regained - end.running + EASE * end.drag))
+
+
+@kernel
+def follow_ghost(ghost: Record, end: Record, command: float, elapsed_s: float) -> None:
+    ghost.idle_s = 0.0 if command else ghost.idle_s + elapsed_s
+    acceleration = _acceleration(ghost, end, command)
+    if ghost.idle_s > BRAKE_S:
+        acceleration = min(acceleration, -end.braking / COAST_MARGIN)
+    ghost.speed = max((ghost.speed + acceleration * elapsed_s) / (1.0 + end.viscous * elapsed_s), 0.0)
+    ghost.position += end.sign * ghost.speed * elapsed_s
+
+
+@kernel
+def ration(ghost: Record, end: Record, command: float, hardest: float, held_s: float) -> float:
+    """`command`, or zero while the ghost needs to coast. A push of `hardest` is always worth another try.
+
+    A still count under a rising command may be stiction or a dead encoder. Tries that are short enough
+    for the ghost to stay inside free the first, and are harmless with the second.
+    """
+    push = min(end.sign * command, max(ghost.tried + HARDEST * end.friction, 0.0))
+    acceleration, rests = _acceleration(ghost, end, end.sign * push), ghost.speed == 0.0
+    if acceleration <= (0.0 if rests else -end.braking):
+        return float(end.sign * push)
+    left = room(end, ghost.position)
+    left_at_rest = left - run_out(end, ghost.speed, acceleration, held_s, COAST_MARGIN)
+    # From rest, the shortest try there is may use all the room.
+    can_start = rests and left_at_rest >= 0.0
+    if ghost.paused:
+        if can_start and push >= min(ghost.tried + HARDER * end.friction, hardest):
+            ghost.paused, ghost.kept_room = False, (1.0 - LATER_SHARE) * left
+    elif not (can_start or left_at_rest >= ghost.kept_room):
+        ghost.paused, ghost.tried = True, push
+    return 0.0 if ghost.paused else float(end.sign * push)
+
+
+@kernel
+def follow_mirror(
+    mirror: Record, odometer: Record, axis: int, command: float, error: float, noise: float
+) -> None:
+    """Measure how the axis has defied `command`. `noise` is a speed."""
+    direction, speed = math.copysign(1.0, command), odometer.speed[axis]
+    position, against = odometer.position[axis], -direction * speed
+    if direction != mirror.direction:
+        mirror.direction, mirror.turn = direction, odometer.earlier[axis]
+        mirror.least = against + direction * odometer.speed_gained[axis]
+    # A load can push an axis along against its command, but a count that runs backwards also loses the path.
+    mirror.turn = position + direction * clip(direction * (mirror.turn - position), 0.0, 2.0 * abs(error))
+    mirror.least = min(mirror.least, against)
+    gained = against - max(mirror.least, 0.0)
+    mirror.gained = gained if gained > noise else 0.0
+
+
+@kernel
+def mirror_position(mirror: Record, position: float) -> float:
+    """Where the axis is, if the count has run backwards since it turned."""
+    return float(2.0 * mirror.turn - position)
