@@ -23,7 +23,6 @@ _TIMED_TICKS = 8
 _USABLE_PERIOD = 0.98
 # A late acknowledgement of the last command can pass for that of a stop, so one is not enough.
 _STOPS = 2
-_MARKERS_A_TICK = 2
 _RESTART_PERIODS = 2.5  # No device restarts within a shorter silence.
 
 
@@ -54,7 +53,7 @@ class Driver:
         self._backlog = Backlog()
         self._awaited: tuple[Finder[Any], bool] | None = None
         self._confirmed_s = math.inf  # When the last command that is known to have arrived was sent.
-        self._heard_s = math.inf
+        self._heard_s, self._checked_s = math.inf, -math.inf
         self._outage = False  # The last read failed.
         self._tick_patience_s = self.settings.period_s
 
@@ -67,7 +66,7 @@ class Driver:
         raise NotImplementedError
 
     def _poll(self) -> None:
-        """Take one tick's measurements."""
+        """Take one tick's measurements. After an `_outage`, as few frames as give the count."""
         raise NotImplementedError
 
     def _send(self, command: float) -> None:
@@ -86,8 +85,12 @@ class Driver:
 
     def _mark(self) -> None:
         """Exchange one marker: see `Backlog`."""
-        with self._counted(self._backlog.marker):
+        self._check()
+
+    def _check(self) -> None:
+        with self._backlog.counting("check"):
             self._check_restart()
+        self._checked_s = self._line.link.now_s()
 
     def _recover(self) -> None:
         """An exchange has failed."""
@@ -203,14 +206,16 @@ class Driver:
 
     def _measure(self, now_s: float) -> None:
         backlog = self._backlog
-        for _ in range(min(backlog.markers_needed, _MARKERS_A_TICK)):
+        if backlog.blocked:
             self._mark()
-        if backlog.markers_needed:
-            raise NoReply
+            if backlog.blocked:
+                self._mark()
+            if backlog.blocked:
+                raise NoReply
         silence_s, before = now_s - self._heard_s, self._count
+        if min(silence_s, now_s - self._checked_s) > _RESTART_PERIODS * self.settings.period_s:
+            self._check()
         try:
-            if silence_s > _RESTART_PERIODS * self.settings.period_s:
-                self._check_restart()
             self._poll()
         except NoReply:
             if not self._numbered:
@@ -267,16 +272,6 @@ class Driver:
             except LinkLost:
                 self._lose_link()
 
-    @staticmethod
-    @contextlib.contextmanager
-    def _counted(count: Callable[[bool], None]) -> Iterator[None]:
-        try:
-            yield
-        except NoReply:
-            count(False)
-            raise
-        count(True)
-
     def _add_line(self, settings: RigSettings) -> Line:
         line = Line(self._connect(settings), settings.character_s, self._gap_s(settings))
         line.patience_s = _SETUP_PATIENCE_S
@@ -285,8 +280,9 @@ class Driver:
 
     def _lose_link(self) -> None:
         """One of two links may be left, and it may be the motor's."""
-        with contextlib.suppress(LinkLost, NoReply):
-            self._stop()
+        if self._lines:
+            with contextlib.suppress(LinkLost, NoReply):
+                self._stop()
         self._latched |= DeviceFlag.DISCONNECTED
         self._let_go()
 

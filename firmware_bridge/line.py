@@ -1,7 +1,9 @@
 """Requests and replies over a link, one at a time, each with a deadline."""
 
+import contextlib
+import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterator
 from typing import TypeAlias, TypeVar
 
 from stiction.firmware_bridge.link import Link
@@ -81,22 +83,39 @@ class Backlog:
     """Knows when a late reading can no longer arrive, on a link whose replies carry no number.
 
     A reading that timed out may still come, and would look like the next one. But replies keep their
-    order. So no reading is asked for until a *marker*, a request with a reply of another shape, has
-    been answered. Markers can be late too, so each one missed before that reading adds one to wait for.
+    order. So no reading is asked for until a *marker*, a later request with a reply of another shape,
+    has been answered. Markers can be late too, so earlier ones of the same shape are waited out.
     """
 
     def __init__(self) -> None:
-        self.markers_needed = 0
-        self._markers_missed = 0
+        self.blocked = False
+        self._missed: dict[Hashable, int] = {}  # Markers that may still be answered, by shape,
+        self._earlier: dict[Hashable, int] = {}  # and those of them from before the missing reading.
 
     def reading(self, answered: bool) -> None:
         if answered:
-            self._markers_missed = 0
+            self._missed.clear()
         else:
-            self.markers_needed = self._markers_missed + 1
+            self.blocked, self._earlier = True, dict(self._missed)
 
-    def marker(self, answered: bool) -> None:
-        if answered:
-            self.markers_needed = max(self.markers_needed - 1, 0)
+    def marker(self, shape: Hashable, answered: bool) -> None:
+        if not answered:
+            self._missed[shape] = min(self._missed.get(shape, 0) + 1, _KEPT_MARKERS)
+        elif shape not in self._missed:
+            self.blocked = False
+            self._missed.clear()
+        elif self._earlier.get(shape):
+            self._earlier[shape] -= 1
         else:
-            self._markers_missed = min(self._markers_missed + 1, _KEPT_MARKERS)
+            self.blocked = False
+
+    @contextlib.contextmanager
+    def counting(self, shape: Hashable | None = None) -> Iterator[None]:
+        """Around the exchange of a marker, or with no shape, of a reading."""
+        count = self.reading if shape is None else functools.partial(self.marker, shape)
+        try:
+            yield
+        except NoReply:
+            count(False)
+            raise
+        count(True)

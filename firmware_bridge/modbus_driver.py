@@ -1,5 +1,7 @@
 """The driver for any Modbus device, by the register map in the rig file."""
 
+import contextlib
+import functools
 import math
 from dataclasses import dataclass
 
@@ -8,7 +10,7 @@ import msgspec
 from stiction.errors import RefusedError
 from stiction.firmware_bridge import modbus_frames as frames
 from stiction.firmware_bridge.driver import Driver
-from stiction.firmware_bridge.line import Finder, NoReply
+from stiction.firmware_bridge.line import Backlog, Finder, NoReply, Rejected
 from stiction.firmware_bridge.link import LinkFactory
 from stiction.firmware_bridge.modbus_frames import Master
 from stiction.firmware_bridge.modbus_map import ModbusSettings, Output, Register, Write
@@ -54,11 +56,21 @@ class ModbusDriver(Driver):
         assert settings.modbus
         self._map = settings.modbus
         self._main, *self._others = _plan_reads(self._map)
+        # The read of the watchdog's register can be a marker, unless a reading looks the same.
+        self._check_marks = False
+        if watchdog := self._map.watchdog_ms:
+            shapes = [(block.device, block.function, block.count) for block in (self._main, *self._others)]
+            self._check_marks = (
+                self._map.device_of(watchdog),
+                frames.READ_HOLDING,
+                watchdog.words,
+            ) not in shapes
         self._polls_for_all = len(self._others) or 1
 
     def _forget(self) -> None:
         super()._forget()
         self._turn = self._beat = 0
+        self._encoder_backlog = Backlog()
         self._watchdog_units: int | None = None
         # With function 23, the command that goes out with the next read, and when it was given.
         self._held: tuple[list[int], float] | None = None
@@ -106,7 +118,7 @@ class ModbusDriver(Driver):
             units = min(
                 max(1, int(self.settings.watchdog_s * 1000 / watchdog.scale + 1e-9)), watchdog.values[-1]
             )
-            self._insist(lambda: self._line.answer(self._put(watchdog, units)), "set its watchdog")
+            self._insist(lambda: self._write(watchdog, units), "set its watchdog")
         self._watchdog_units = self._insist(lambda: self._get(watchdog), "report its watchdog")
         return self._watchdog_units * watchdog.scale / 1000
 
@@ -120,8 +132,7 @@ class ModbusDriver(Driver):
     def _stop(self) -> None:
         self._held = None
         try:
-            with self._counted(self._backlog.marker):
-                self._line.answer(self._put(self._map.command, self._map.command.zero))
+            self._write(self._map.command, self._map.command.zero)
         finally:
             self._write_all(self._map.stop)
 
@@ -138,19 +149,28 @@ class ModbusDriver(Driver):
             self._await(self._put(layout.heartbeat, self._beat), confirms=False)
 
     def _acknowledged(self, answered: bool) -> None:
-        self._backlog.marker(answered)
+        self._backlog.marker(self._master.awaited, answered)
+
+    def _check(self) -> None:
+        if self._check_marks or self._numbered:
+            super()._check()
+        elif self._map.watchdog_ms:
+            with self._backlog.counting():
+                super()._check()
 
     def _mark(self) -> None:
-        """A write's acknowledgement is the marker. A read must never send a command again."""
+        """Each write's acknowledgement is a marker too. A read must never send a command again."""
         if not self._armed:
             self._stop()
         elif words := self._take_held():
             register = self._map.command
             self._await(self._master.write(self._main.device, frames.WRITE_MANY, register.address, words))
             self._settle()
+        elif self._check_marks:
+            self._check()
 
     def _poll(self) -> None:
-        if self._others:
+        if self._others and not self._outage:
             self._turn = (self._turn + 1) % len(self._others)
             self._fetch(self._others[self._turn])
         main = self._main
@@ -164,15 +184,16 @@ class ModbusDriver(Driver):
             self._poll_encoder()
 
     def _poll_encoder(self) -> None:
-        """An encoder's own line carries no marker, so after a miss it is left to fall quiet."""
-        main, line = self._main, self._encoder.line
-        if line.quiet_s > line.link.now_s() + self.settings.period_s / 2:
+        """An encoder's own line has no writes, so its marker is a longer read, answered or refused."""
+        main, backlog = self._main, self._encoder_backlog
+        read = functools.partial(self._encoder.read, main.device, main.function, main.address)
+        if backlog.blocked:
+            with backlog.counting("longer"), contextlib.suppress(Rejected):
+                read(main.count + 1)
+        if backlog.blocked:
             raise NoReply
-        try:
-            self._take(main, self._encoder.read(main.device, main.function, main.address, main.count))
-        except NoReply:
-            line.hush(2 * self.settings.period_s)
-            raise
+        with backlog.counting():
+            self._take(main, read(main.count))
 
     def _take_held(self) -> list[int] | None:
         """After a hold-up the command is stale, and is dropped."""
@@ -215,4 +236,9 @@ class ModbusDriver(Driver):
 
     def _write_all(self, writes: tuple[Write, ...]) -> None:
         for write in writes:
-            self._line.answer(self._put(write, write.value))
+            self._write(write, write.value)
+
+    def _write(self, register: Output, value: int) -> None:
+        find = self._put(register, value)
+        with self._backlog.counting(self._master.awaited):
+            self._line.answer(find)

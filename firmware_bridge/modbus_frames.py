@@ -9,7 +9,7 @@ import functools
 import struct
 from collections.abc import Sequence
 
-from pymodbus.framer import FramerAscii, FramerRTU, FramerSocket
+from pymodbus.framer.base import FramerAscii, FramerRTU, FramerSocket
 from pymodbus.pdu import DefinePDU
 
 from stiction.firmware_bridge.line import Finder, Line, Rejected
@@ -89,6 +89,7 @@ class Master:
         self.line = line
         self._framer = Framer(framing)
         self._number = 0
+        self.awaited = b""  # How the reply to the latest request begins.
 
     def read(self, device: int, function: int, address: int, count: int) -> list[int]:
         return self._fetch(_read_request(device, function, address, count), count)
@@ -112,7 +113,7 @@ class Master:
         return list(struct.unpack_from(f">{count}H", message, len(start)))
 
     def _ask(self, request: bytes, start: bytes, reply_bytes: int) -> Finder[bytes]:
-        framer = self._framer
+        framer, self.awaited = self._framer, start
         number = self._number = self._number % 0xFFFF + 1
         self.line.ask(framer.wrap(request, number), framer.length(reply_bytes))
 

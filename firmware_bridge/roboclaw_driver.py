@@ -87,14 +87,20 @@ class RoboClawDriver(Driver):
         self._line.answer(_find_ack)
 
     def _send(self, command: float) -> None:
-        line = self._line
-        # The silence after an error costs this tick's command: the last one stands.
-        if line.quiet_s < line.link.now_s() + self.settings.period_s / 4:
+        now_s = self._line.link.now_s()
+        # The silence after an error costs this tick's command, unless the last one is growing old.
+        overdue = now_s - self._confirmed_s > self.settings.watchdog_s / 3
+        if overdue or self._line.quiet_s < now_s + self.settings.period_s / 4:
             duty = round(command * frames.FULL_SCALE)
             self._set(Command.DUTY + self._channel, duty.to_bytes(2, "big", signed=True))
             self._await(_find_ack)
 
     def _poll(self) -> None:
+        if not self._outage:
+            self._poll_state()
+        self._count = int.from_bytes(self._get(Command.ENCODER + self._channel, 5)[:4], signed=True)
+
+    def _poll_state(self) -> None:
         if self._status_next:
             status = int.from_bytes(self._get(Command.STATUS, self._status_bytes))
             self._code = status & frames.ERRORS[self._status_bytes]
@@ -103,7 +109,6 @@ class RoboClawDriver(Driver):
         else:
             self._current_a = struct.unpack(">2h", self._get(Command.CURRENTS, 4))[self._channel] / 100
         self._status_next = not self._status_next
-        self._count = int.from_bytes(self._get(Command.ENCODER + self._channel, 5)[:4], signed=True)
 
     def _set(self, command: int, data: bytes) -> None:
         self._line.ask(frames.write_packet(self.settings.address, command, data), len(frames.ACK))

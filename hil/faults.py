@@ -30,7 +30,7 @@ KINDS = {
     "silent": Kind("Nothing passes either way, and the port stays."),
     "unplug": Kind("The port or connection goes away."),
     "reset": Kind("The device restarts, which takes `value` seconds.", 0.05, True),
-    "boot": Kind("Opening the port restarts the device: junk, then `value` seconds of silence.", 1.5, True),
+    "boot": Kind("The first request restarts the device: junk, then `value` seconds of silence.", 1.5, True),
     "driver-fault": Kind("The device cuts its output and reports a fault."),
     "ramp": Kind("The device slews its output, from zero to full in `value` seconds.", 1.0, True),
     "closed-loop": Kind("The device is in the wrong mode: a speed loop, or on a RoboClaw, RC."),

@@ -53,7 +53,7 @@ class ModbusDevice(Device):
         self.checked_below = self._framer.framing == "tcp"
         self.turnaround_s = frames.frame_gap_s(settings)
         # A pty keeps no timing within a frame, so only a long pause is sure to be one.
-        self.pause_s = 1.0 if self._framer.framing == "ascii" else 0.003
+        self.pause_s = 0.003 if self._framer.framing == "rtu" else 1.0
         named = (layout.command, layout.position, layout.current, layout.fault, layout.watchdog_ms)
         others = (layout.heartbeat, *layout.start, *layout.stop, *layout.expect)
         self._registers = [register for register in (*named, *others) if register]

@@ -42,7 +42,13 @@ def device_settings(rig: RigSettings, protocol: str, baud: int | None = None) ->
     if protocol not in PROTOCOLS:
         raise InputError(f'"{protocol}" is no protocol. Choose from {", ".join(PROTOCOLS)}')
     baud = baud or (rig.baud if protocol_of(rig) == protocol else None)
-    changes = {"driver": protocol, "port": _ANY_PTY, "baud": baud, "modbus": None, "options": {}}
+    changes: dict[str, object] = {
+        "driver": protocol,
+        "port": _ANY_PTY,
+        "baud": baud,
+        "modbus": None,
+        "options": {},
+    }
     if protocol in _MODBUS:
         framing, on_socket = _MODBUS[protocol]
         if not on_socket and not rig.modbus:

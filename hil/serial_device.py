@@ -64,7 +64,7 @@ class SerialDevice(Device):
     def _watch_inputs(self) -> int:
         """The inputs as flags. One that cuts the output also disarms, and stays to be seen."""
         state = self.machine.flags()
-        flags = sum(flag for bit, flag in _INPUTS.items() if state & bit) if state else 0
+        flags: int = sum(flag for bit, flag in _INPUTS.items() if state & bit) if state else 0
         flags |= Flag.TIMED_OUT * self.machine.timed_out
         if self._armed and flags & _DISARMING:
             self._armed = False

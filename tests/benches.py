@@ -1,7 +1,6 @@
 """The gearmotor behind each driver, on a virtual clock."""
 
 import functools
-import time
 from pathlib import Path
 
 import numpy as np
@@ -34,14 +33,6 @@ def settings_of(name):
     if name == "modbus-fc23":
         return device_settings(GEARMOTOR.rig, "modbus-rtu", 115200)
     return device_settings(GEARMOTOR.rig, name)
-
-
-def wait_for(condition, timeout_s=60.0):
-    """In real time, however busy the machine is."""
-    give_up_s = time.monotonic() + timeout_s
-    while not condition():
-        assert time.monotonic() < give_up_s, "it never happened"
-        time.sleep(0.01)
 
 
 class Stand:

@@ -1,4 +1,4 @@
-"""A tick's cost on the host against a device that answers at once, beside the peers doing the same exchange."""
+"""A tick's cost on the host against a device that answers at once, beside peers in the same exchange."""
 
 import contextlib
 import itertools

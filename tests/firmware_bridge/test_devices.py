@@ -40,15 +40,16 @@ def test_a_stored_watchdog_that_is_too_long_is_refused_and_not_written():
     assert stand.machine.watchdog_s == 0.5
 
 
-def test_a_late_reply_on_the_encoders_own_port_is_not_believed():
+@pytest.mark.parametrize("delay_s", [0.023, 0.045, 0.063])
+def test_a_late_reply_on_the_encoders_own_port_is_not_believed(delay_s):
     stand = Stand("aikong-briter.toml").armed()
     stand.ticks(10, 0.3)
     wire = stand.rig._encoder.line.link._wire
     deliver = wire._deliver
-    wire._deliver = lambda data, due_s: deliver(data, due_s + 0.023)
+    wire._deliver = lambda data, due_s: deliver(data, due_s + delay_s)
     assert not stand.ticks(12, 0.3)["fresh"].any()
     wire._deliver = deliver
-    assert stand.ticks(4, 0.3)["fresh"][-1]
+    assert stand.ticks(25, 0.3)["fresh"][-1]
 
 
 def test_the_signs_of_command_and_position_turn_the_wires_values_round():

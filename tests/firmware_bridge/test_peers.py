@@ -19,7 +19,8 @@ from stiction.firmware_bridge.rig import new_sample
 from stiction.firmware_bridge.settings import socket_address
 from stiction.hil.emulator import Emulator
 from stiction.hil.scenario import parse_fault
-from tests.benches import GEARMOTOR, settings_of, wait_for
+from tests.benches import GEARMOTOR, settings_of
+from tests.rigs import eventually
 
 
 def tool(name):
@@ -43,12 +44,12 @@ def test_the_makers_package_drives_the_roboclaw_emulator():
         assert claw.SetEncM1(0x80, 2**32 - 2) and claw.GetEncoders(0x80) == (True, 2**32 - 2, 0)
         assert claw.ResetEncoders(0x80) and claw.DutyM1(0x80, -16384)
         assert claw.ReadPWMs(0x80) == (True, -16384, 0)
-        wait_for(lambda: emulator.truth().position < -1)
+        eventually(lambda: emulator.truth().position < -1)
         _, count, flags = claw.ReadEncM1(0x80)
         assert 2**31 < count < 2**32 - 1000 and flags == 3
         assert claw.ReadCurrents(0x80)[1] < 0
         assert claw.SetTimeout(0x80, 0.1) and claw.GetTimeout(0x80) == (True, 0.1)
-        wait_for(lambda: emulator.truth().command == 0)
+        eventually(lambda: emulator.truth().command == 0)
         emulator.inject(parse_fault("estop"))
         assert claw.ReadError(0x80) == (True, 1)
 
@@ -73,11 +74,11 @@ def test_mbpoll_drives_the_modbus_emulator(protocol):
         assert mbpoll("-t 3:int -r 16") == [-70000]
         assert mbpoll("-t 4 -r 0", "500") == ""
         assert emulator.truth().command == 0.5
-        wait_for(lambda: emulator.truth().position > 1)
+        eventually(lambda: emulator.truth().position > 1)
         assert mbpoll("-t 3:int -r 16")[0] > -69000
         assert mbpoll("-t 4 -r 0", "250", "0", "50") == ""
         assert mbpoll("-t 4 -r 0 -c 3") == [250, 0, 50]
-        wait_for(lambda: emulator.truth().command == 0)
+        eventually(lambda: emulator.truth().command == 0)
         assert "Illegal data address" in mbpoll("-t 4 -r 500")
         assert "Illegal function" in mbpoll("-t 0 -r 0")
 
@@ -124,7 +125,7 @@ def served(program, framing, folder, **changes):
             stack.enter_context(
                 running(tool("socat"), *(f"pty,raw,echo=0,link={end}" for end in (ours, theirs)))
             )
-            wait_for(lambda: ours.exists() and theirs.exists())
+            eventually(lambda: ours.exists() and theirs.exists())
         server = stack.enter_context(running(program, framing, *[theirs] * (framing == "rtu")))
         number = int(server.stdout.readline())
         least = settings_of("modbus-tcp.toml")
@@ -155,7 +156,7 @@ def test_the_modbus_driver_works_against_libmodbus(libmodbus_server, tmp_path, f
                     rig.write(np.array([-0.5]))
                     rig.read(sample)
                 rig.disarm()
-            wait_for(lambda: (rig.read(sample), sample["fresh"])[-1])
+            eventually(lambda: (rig.read(sample), sample["fresh"])[-1])
         server.kill()
         commands = [int(line) for line in server.stdout]
     assert set(commands) == {0, -500} and commands[-1] == 0

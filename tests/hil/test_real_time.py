@@ -23,7 +23,8 @@ from stiction.firmware_bridge.drivers import make_rig
 from stiction.firmware_bridge.rig import DeviceFlag, new_sample
 from stiction.hil.emulator import Emulator
 from stiction.hil.scenario import parse_fault
-from tests.benches import GEARMOTOR, WATCHDOG_S, settings_of, wait_for
+from tests.benches import GEARMOTOR, WATCHDOG_S, settings_of
+from tests.rigs import eventually, started
 
 SLOW = replace(GEARMOTOR.rig, period_s=0.05)
 
@@ -39,7 +40,7 @@ def drive(rig, until):
         rig.write(np.array([0.3]))
         return until(sample)
 
-    wait_for(tick)
+    eventually(tick)
 
 
 @pytest.fixture(scope="module", params=["serial", "modbus-tcp", "modbus-rtu", "roboclaw", "roboteq"])
@@ -79,7 +80,7 @@ def test_a_host_that_is_killed_or_frozen_leaves_the_motor_off(emulator, ending):
     try:
         assert ending == (os.WSTOPSIG(status) if os.WIFSTOPPED(status) else os.WTERMSIG(status))
         time.sleep(2 * WATCHDOG_S)
-        wait_for(lambda: emulator.truth().command == 0)
+        eventually(lambda: emulator.truth().command == 0)
         off = emulator.truth()
     finally:
         if os.WIFSTOPPED(status):
@@ -95,11 +96,11 @@ def test_an_unplugged_device_is_reported_and_can_be_opened_when_it_returns(emula
         drive(rig, lambda _: emulator.truth().command > 0)
         emulator.inject(parse_fault("unplug:for=0.2"))
         sample = new_sample()
-        wait_for(lambda: (rig.read(sample), sample["flags"] & DeviceFlag.DISCONNECTED)[1])
+        eventually(lambda: (rig.read(sample), sample["flags"] & DeviceFlag.DISCONNECTED)[1])
         with pytest.raises(RefusedError, match="is gone"):
             rig.arm()
         back_s = emulator.truth().time_s + 0.25
-        wait_for(lambda: emulator.truth().time_s > back_s)
+        eventually(lambda: emulator.truth().time_s > back_s)
         assert emulator.truth().command == 0
         assert rig.open().watchdog_s == pytest.approx(WATCHDOG_S)
 
@@ -125,12 +126,10 @@ def test_a_missing_port_a_wrong_file_and_a_silent_device_each_get_one_message(tm
 
 @contextlib.contextmanager
 def emulate(*options):
-    command = [sys.executable, "-m", "stiction", "emulate", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process.stdout.readline().strip()
-        finally:
-            process.terminate()
+    with started("emulate", *options) as process:
+        yield process.stdout.readline().strip()
+        process.terminate()
+        process.wait()
     assert process.returncode == 128 + signal.SIGTERM
 
 
@@ -169,7 +168,7 @@ def test_the_least_modbus_rig_file_is_complete_against_the_default_emulator():
         ) as rig:
             assert rig.open().watchdog_s == WATCHDOG_S
             sample = new_sample()
-            wait_for(lambda: (rig.read(sample), sample["fresh"])[1])
+            eventually(lambda: (rig.read(sample), sample["fresh"])[1])
             assert sample["count"][0] == -5
             rig.arm()
             drive(rig, lambda sample: sample["count"][0] > 100)
