@@ -1,6 +1,8 @@
 """The three-joint SCARA arm of the SAFIS computed-torque paper (2014), with its inertia matrix repaired.
 
 `torque = M(q) a + C(q, v) v + G + F(v, t) + disturbance(t)`. Joints 1 and 2 turn, and joint 3 slides.
+Brakes hold the arm while it has no command, or it would fall before a run began. The disturbance's
+time `t` counts only while they are off.
 """
 
 import math
@@ -36,6 +38,7 @@ STATE = layout(
     ports=PORTS,
     mass_scale=float,
     disturbance=float,
+    free_s=float,
     noise=(float, (NOISE_SAMPLES, JOINTS)),
     torque=VECTOR,
     # Runge-Kutta's trial point, its acceleration, and the weighted sums of its stages.
@@ -59,18 +62,19 @@ def make(settings: ScaraSettings, seed: int = 0) -> Plant:
 @kernel
 def advance(state: Record, duration_s: float) -> None:
     ports = state.ports
+    ports.time_s += duration_s
+    if ports.jammed or ports.unpowered or ports.command[0] == ports.command[1] == ports.command[2] == 0.0:
+        for joint in range(JOINTS):
+            ports.speed[joint] = 0.0
+        return
     steps = math.ceil(duration_s * max(1.0, 1.0 / state.mass_scale) / MAX_STEP_S - 1e-9)
     for _ in range(steps):
         step_s = duration_s / steps
-        noise = state.noise[int((ports.time_s + step_s / 2) / NOISE_PERIOD_S) % NOISE_SAMPLES]
+        noise = state.noise[int((state.free_s + step_s / 2) / NOISE_PERIOD_S) % NOISE_SAMPLES]
         for joint in range(JOINTS):
-            command = 0.0 if ports.unpowered else ports.command[joint]
-            state.torque[joint] = FULL_SCALE[joint] * command * (1.0 + noise[joint])
-            if ports.jammed:
-                ports.speed[joint] = 0.0
-        if not ports.jammed:
-            _runge_kutta(state, step_s)
-        ports.time_s += step_s
+            state.torque[joint] = FULL_SCALE[joint] * ports.command[joint] * (1.0 + noise[joint])
+        _runge_kutta(state, step_s)
+        state.free_s += step_s
 
 
 @kernel
@@ -82,7 +86,7 @@ def _runge_kutta(state: Record, step_s: float) -> None:
         for joint in range(JOINTS):
             state.position[joint] = ports.position[joint] + reach * step_s * state.speed[joint]
             state.speed[joint] = ports.speed[joint] + reach * step_s * state.acceleration[joint]
-        _accelerate(state, ports.time_s + reach * step_s)
+        _accelerate(state, state.free_s + reach * step_s)
         for joint in range(JOINTS):
             state.speed_sum[joint] += weight * state.speed[joint]
             state.acceleration_sum[joint] += weight * state.acceleration[joint]

@@ -33,7 +33,7 @@ def _friction(title: str, *scores: Score) -> Figure:
     grid[0, 0].set_ylabel("y")
     grid[1, 0].set_ylabel("MSE, %")
     grid[0, 0].legend(loc="upper right", ncols=2)
-    grid[1, 0].legend(loc="best")
+    figure.legend(*grid[1, 0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
     return figure
 
 

@@ -5,11 +5,12 @@ import math
 from stiction.controller.laws.interface import NOW, LawSetup
 from stiction.errors import InputError
 from stiction.kernel import kernel
-from stiction.records import Record, fill, layout
+from stiction.records import Floats, Record, fill, layout
 from stiction.settings import Positive, Settings
 
 JOINTS = 3
 VECTOR = (float, JOINTS)
+MIN_SHARE = 0.1  # Of the acceleration: one overloaded joint must not leave the others without feedback.
 
 
 class ArmOptions(Settings, frozen=True, kw_only=True):
@@ -66,13 +67,29 @@ def plan_acceleration(arm: Record, signals: Record) -> None:
 
 
 @kernel
+def _times_inertia(arm: Record, joint: int, vector: Floats) -> float:
+    total = 0.0
+    for other in range(JOINTS):
+        total += arm.inertia[joint, other] * vector[other]
+    return total
+
+
+@kernel
 def send_torque(arm: Record, signals: Record) -> None:
-    """Eq. 2 and 30, from `inertia` and `bias`."""
+    """Eq. 2 and 30, from `inertia` and `bias`.
+
+    If one joint lacks the torque, all slow down alike. Otherwise the others would push against a
+    reaction that never comes, and be flung.
+    """
+    share = 1.0
     for joint in range(JOINTS):
-        torque, feedback = arm.bias[joint], 0.0
-        for other in range(JOINTS):
-            torque += arm.inertia[joint, other] * arm.acceleration[other]
-            feedback += arm.inertia[joint, other] * arm.correction[other]
-        signals.command[joint] = torque / arm.full_scale[joint]
-        signals.feedback[joint] = feedback / arm.full_scale[joint]
+        wanted = _times_inertia(arm, joint, arm.acceleration)
+        spare = signals.command_limit * arm.full_scale[joint] - math.copysign(1.0, wanted) * arm.bias[joint]
+        if abs(wanted) > max(spare, 0.0):
+            share = min(share, max(spare / abs(wanted), MIN_SHARE))
+    for joint in range(JOINTS):
+        full_scale = arm.full_scale[joint]
+        torque = share * _times_inertia(arm, joint, arm.acceleration) + arm.bias[joint]
+        signals.command[joint] = torque / full_scale
+        signals.feedback[joint] = share * _times_inertia(arm, joint, arm.correction) / full_scale
         signals.learned[joint] = signals.command[joint] - signals.feedback[joint]

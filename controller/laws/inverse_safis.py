@@ -35,6 +35,8 @@ SPEED, DIRECTION = range(2)  # The rules' inputs.
 COMMAND, OUTPUT, RATE = range(3)  # The regressors that all rules share.
 # The gain is 1 as first believed, and is not believed outside these.
 MIN_GAIN, MAX_GAIN = 0.25, 4.0
+# Feedback ties the command to the friction, which would drag a free estimate away from the tuning's.
+TUNED_GAIN_VARIANCE = 1e-4
 HISTORY = AHEAD + 2
 
 
@@ -130,4 +132,7 @@ class InverseSafis(Law):
         options = read_options("inverse-safis", setup, Options() if harness["alone"] else tuned)
         fill(state, speed_span=options.speed_span, stick_speed=options.stick_speed)
         safis_start(state["network"], options.network)
-        state["network"]["ekf"]["weight"][COMMAND] = 1.0
+        ekf = state["network"]["ekf"]
+        ekf["weight"][COMMAND] = 1.0
+        if not harness["alone"]:
+            ekf["prior"][COMMAND] = ekf["diagonal"][COMMAND] = TUNED_GAIN_VARIANCE

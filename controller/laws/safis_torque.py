@@ -44,10 +44,10 @@ TORQUE_TOLERANCE = 0.02
 class Options(ArmOptions, frozen=True, kw_only=True):
     """[law.safis-torque]. Torques are in the unit of `full_scale`."""
 
-    inertia: tuple[Positive, Positive, Positive] = (0.5, 0.5, 0.5)  # The diagonal of M, as first guessed.
+    inertia: tuple[Positive, Positive, Positive] = (1.0, 1.0, 1.0)  # The diagonal of M, as first guessed.
     min_inertia: Positive = 0.05  # The least eigenvalue that the estimate may have.
     rule_distance: Positive = 0.5  # Between rules, in the joints' unit.
-    disturbance_rate: NonNegative = 10.0  # How fast an unknown torque may change, each second.
+    disturbance_rate: NonNegative = 20.0  # How fast an unknown torque may change, each second.
     noise: Positive = 0.1  # RMS of the torque that cannot be learned.
 
 
@@ -176,15 +176,15 @@ class SafisTorque(Law):
         settings = SafisSettings(max_distance=distance, min_distance=distance, prune_below=0.001)
         for joint, network in enumerate(state["networks"]):
             safis_start(network, settings)
-            # Variances, wide enough for an arm whose inertias are within ten times the guess.
-            guess, torque = options.inertia[joint], float(state["arm"]["full_scale"][joint])
-            ekf = network["ekf"]
-            ekf["weight"][MEAN_INERTIA + joint] = guess
-            common = [
-                (0.1 * torque) ** 2,
-                (0.1 * torque) ** 2,
-                (0.001 * torque) ** 2,
-                *[(4 * guess) ** 2] * JOINTS,
-            ]
-            ekf["prior"][: len(common)] = ekf["diagonal"][: len(common)] = common
-            network["prior"] = [(0.01 * torque) ** 2, *[(0.3 * guess) ** 2] * JOINTS, *[guess**2] * PRODUCTS]
+            _set_priors(network, joint, options.inertia[joint], float(state["arm"]["full_scale"][joint]))
+
+
+def _set_priors(network: Record, joint: int, guess: float, full_scale: float) -> None:
+    """How far each weight may be from its start, for a joint whose inertia is near `guess`."""
+    ekf = network["ekf"]
+    ekf["weight"][MEAN_INERTIA + joint] = guess
+    # A first move drives all joints in step, so only this tells a joint's own inertia from coupling.
+    inertias = guess * np.where(np.arange(JOINTS) == joint, 4.0, 1.3)
+    common = np.append(full_scale * np.array([0.1, 0.1, 0.001]), inertias)
+    ekf["prior"][: len(common)] = ekf["diagonal"][: len(common)] = common**2
+    network["prior"] = np.array([0.01 * full_scale, *[0.3 * guess] * JOINTS, *[guess] * PRODUCTS]) ** 2
