@@ -23,7 +23,11 @@ END = layout(
     friction=float,  # The part of that which is not the load.
     braking=float,  # Its deceleration at zero command, the viscous part aside.
     spring=float,  # The command that each unit of position adds to the load.
-    held_s=float,  # The device holds a command for so long if the host falls silent.
+    # The device holds a command for so long if the host falls silent. In that time:
+    held_s=float,
+    speed_kept=float,  # the share of its speed that it keeps,
+    reach_s=float,  # the distance per speed, which is also the speed gained per acceleration,
+    reach_s2=float,  # and the distance per acceleration.
 )
 
 
@@ -37,7 +41,10 @@ def describe_end(
     # A driver's dead zone looks like friction under drive, but does not brake. A load that
     # outweighs friction needs a brake or a rest position, so some braking is always counted.
     drag = max(coulomb - model.dead_zone, 0.25 * coulomb, 1e-4)
-    fill(end, sign=sign, limit=limit, gain=model.gain, viscous=max(model.viscous, 1e-3), held_s=held_s)
+    viscous = max(model.viscous, 1e-3)
+    reach_s = -math.expm1(-viscous * held_s) / viscous
+    fill(end, sign=sign, limit=limit, gain=model.gain, viscous=viscous, held_s=held_s)
+    fill(end, speed_kept=math.exp(-viscous * held_s), reach_s=reach_s, reach_s2=(held_s - reach_s) / viscous)
     fill(end, running=coulomb + load, drag=drag, dead_zone=max(coulomb - drag, 0.0))
     fill(end, breakaway=breakaway + load, friction=breakaway, spring=model.spring)
     fill(end, braking=model.gain * max(drag + load, drag if brake else 0.25 * drag))

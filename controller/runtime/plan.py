@@ -129,8 +129,8 @@ def _check_counter(core: Record, job: Job) -> None:
         top_speed = 0.5 * odometer["modulus"] * odometer["resolution"] / core["guard"]["overrun_s"]
         if job.limits.speed >= top_speed:
             raise InputError(
-                f"limits.speed = {job.limits.speed:g} would alias a counter that wraps at {odometer['modulus']}. "
-                f"Keep it below {top_speed:.4g}, or read a wider counter."
+                f"limits.speed = {job.limits.speed:g} would alias a counter that wraps at "
+                f"{odometer['modulus']}. Keep it below {top_speed:.4g}, or read a wider counter."
             )
 
 
