@@ -85,9 +85,9 @@ def _status_line(session: Session, job: Job, summary: Summary) -> str:
     row, unit = summary.latest, session.rig_file.rig.unit
     total = f"/{job.duration_s:g}" if job.duration_s else ""
     return (
-        f"{State(int(row['state'])).name.lower()} {row['time_s']:.1f}{total} s  at {row['position'][0]:+.4g} {unit}  "
-        f"error {row['error'][0]:+.1e}  command {row['command'][0]:+.2f}  rules {row['rules']}  "
-        f"missed {summary.missed_ticks}"
+        f"{State(int(row['state'])).name.lower()} {row['time_s']:.1f}{total} s  "
+        f"at {row['position'][0]:+.4g} {unit}  error {row['error'][0]:+.1e}  "
+        f"command {row['command'][0]:+.2f}  rules {row['rules']}  missed {summary.missed_ticks}"
     )
 
 

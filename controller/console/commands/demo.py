@@ -1,0 +1,68 @@
+"""`stiction demo`."""
+
+import dataclasses
+import itertools
+import tempfile
+from pathlib import Path
+
+import click
+
+from stiction.errors import InputError, RefusedError
+
+
+@click.command("demo")
+@click.option("--duration", type=float, default=20.0, show_default=True, metavar="S", help="For each law.")
+def command(duration: float) -> None:
+    """Drive an emulated gearmotor over a pty in real time, with pid and then adaptive.
+
+    The adaptive law starts with no knowledge of friction. The table, the plot and both recordings are
+    left in a new folder, stiction-demo.
+    """
+    from stiction.controller.console import compared
+    from stiction.controller.console.live import run_live
+    from stiction.controller.runtime.job import Job
+    from stiction.controller.supervisor.assemble import law_name
+    from stiction.controller.supervisor.compare import compare
+    from stiction.controller.supervisor.emulation import write_rig
+    from stiction.controller.supervisor.rigfile import PluginPlant, load_rig
+    from stiction.controller.supervisor.session import Result, Session
+    from stiction.hil.emulator import Emulator
+
+    def run(session: Session, job: Job) -> Result:
+        name = law_name(type(job.law))
+        click.echo(f"Running {name} for {duration:g} s over {session.rig_file.rig.port}", err=True)
+        return run_live(session, job, folder / f"{name}.mcap", False, remember=False)
+
+    gearmotor, folder = load_rig("gearmotor"), _new_folder()
+    assert gearmotor.sim and not isinstance(gearmotor.sim, PluginPlant)
+    try:
+        with (
+            Emulator(gearmotor.sim, gearmotor.rig, "serial") as emulator,
+            tempfile.TemporaryDirectory() as spare,
+        ):
+            device = write_rig(gearmotor, emulator.settings, Path(spare, "gearmotor.toml"))
+            device = dataclasses.replace(device, law={"adaptive": {"blank": True}})
+            comparison = compare(device, ["pid", "adaptive"], duration_s=duration, run=run)
+    finally:
+        if not any(folder.iterdir()):
+            folder.rmdir()
+    table = compared.table(comparison)
+    click.echo(table)
+    (folder / "table.txt").write_text(f"{table}\n", encoding="utf-8")
+    compared.plot(comparison, folder / "tracking.png")
+    click.echo(f"Plot: {folder / 'tracking.png'}\nFor more: stiction report {folder}/*.mcap")
+    for trial in comparison.trials:
+        if trial.trip:
+            raise RefusedError(str(trial.trip))
+
+
+def _new_folder() -> Path:
+    names = itertools.chain(["stiction-demo"], (f"stiction-demo-{number}" for number in itertools.count(2)))
+    folder = next(Path(name) for name in names if not Path(name).exists())
+    try:
+        folder.mkdir()
+    except OSError as error:
+        raise InputError(
+            f"Cannot make {folder} here: {error.strerror}. Change to a folder of yours."
+        ) from None
+    return folder
