@@ -2,23 +2,33 @@
 
 import math
 from dataclasses import replace
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
+from stiction.controller.commission.feedback import design_feedback
 from stiction.controller.commission.fit_model import Fit
 from stiction.controller.commission.identification import Identification
 from stiction.controller.commission.log import length_unit
 from stiction.controller.commission.trace import Trace, mean_period_s, top_command, top_speed
+from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.limits import Limits
+from stiction.controller.supervisor.rigfile import load_rig
+from stiction.controller.supervisor.tuning_store import save_tuning
 from stiction.controller.supervisor.twin import twin_plant, twin_text
+from stiction.errors import InputError
+from stiction.storage import write_atomically
 
 _PERIOD_S = 0.01
 _FINEST_COUNTS = 100_000  # In a period at top speed.
 
 
-def log_twin_text(found: Identification, name: str, full_scale: float | None = None) -> tuple[str, list[str]]:
-    """The rig file, and a note of each choice made for it. Position 0 is the middle of the logged travel."""
+def save_log_twin(found: Identification, path: Path, full_scale: float | None = None) -> list[str]:
+    """Write the rig file, and beside it a tuning from the same model, so that it runs at once.
+
+    Returns a note of each choice made for it. Position 0 is the middle of the logged travel.
+    """
     traces, fit = found.traces, found.best
     unit, scale = length_unit(found.logs[0])
     is_position = traces[0].is_position
@@ -53,7 +63,7 @@ def log_twin_text(found: Identification, name: str, full_scale: float | None = N
         model = model.mirrored()
 
     speed = top_speed(traces) * scale
-    counts_per_unit = 1 / (_resolution(traces, speed) if is_position else speed * _PERIOD_S / 1000)
+    counts_per_unit = 1 / (_resolution(traces, speed) if is_position else _round(speed * _PERIOD_S / 1000))
     motor = Fit(model=model, polarity=found.polarity).motor_model(full_scale, load=model.offset / full_scale)
     # `MotorModel` has no word for the contact's law and damping, the ripple or the skew.
     plant = msgspec.structs.replace(
@@ -69,9 +79,15 @@ def log_twin_text(found: Identification, name: str, full_scale: float | None = N
         following_error=_round(max(0.25 * speed, 50 / counts_per_unit)),
     )
     text = twin_text(
-        plant, name=name, unit=unit, counts_per_unit=counts_per_unit, limits=limits, period_s=_PERIOD_S
+        plant, name=path.stem, unit=unit, counts_per_unit=counts_per_unit, limits=limits, period_s=_PERIOD_S
     )
-    return text, notes
+    try:
+        write_atomically(path, text.encode(errors="replace"))
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. Choose a place with --twin.") from None
+    gains = design_feedback(motor, _PERIOD_S, 1 / counts_per_unit)
+    save_tuning(load_rig(path), Tuning(model=motor, gains=gains))
+    return notes
 
 
 def _round(value: float) -> float:

@@ -117,16 +117,22 @@ def _check_outputs(plot: Path | None, twin: Path | None, logs: tuple[Path, ...],
     for path in filter(None, (plot, twin)):
         if path.resolve() in [log.resolve() for log in logs]:
             raise InputError(f"{path} is one of the logs. Choose another name.")
-        if path.exists() and not overwrite:
-            raise InputError(f"{path} exists. Choose another name, or give --overwrite.")
+        if (existing := _in_the_way(path)) and not overwrite:
+            raise InputError(f"{existing} exists. Choose another name, or give --overwrite.")
         if not path.parent.is_dir():
             raise InputError(f"There is no folder {path.parent}. Make it, or choose another place.")
+
+
+def _in_the_way(path: Path) -> Path | None:
+    """The file that writing `path` would replace. A twin comes with its tuning."""
+    written = [path, path.with_suffix(".tuning.json")] if path.suffix.lower() == ".toml" else [path]
+    return next(filter(Path.exists, written), None)
 
 
 def _default(log: Path, kind: str, suffix: str, overwrite: bool) -> Path:
     numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
     names = (Path(f"{log.stem[:80]}-{kind}{number}{suffix}") for number in numbers)
-    return next(path for path in names if overwrite or not path.exists())
+    return next(path for path in names if overwrite or not _in_the_way(path))
 
 
 def _write(
@@ -137,14 +143,9 @@ def _write(
     full_scale: float | None,
 ) -> None:
     if twin:
-        from stiction.controller.supervisor.log_twin import log_twin_text
-        from stiction.storage import write_atomically
+        from stiction.controller.supervisor.log_twin import save_log_twin
 
-        text, notes = log_twin_text(found, twin.stem, full_scale)
-        try:
-            write_atomically(twin, text.encode(errors="replace"))
-        except OSError as error:
-            raise InputError(f"Cannot write {twin}: {error.strerror}. Choose a place with --twin.") from None
+        notes = save_log_twin(found, twin, full_scale)
         result.update(twin=str(twin), notes=[*result["notes"], *notes])
     if plot:
         from stiction.controller.console.identified_plot import draw

@@ -46,6 +46,10 @@ def test_a_log_gives_figures_a_ranking_a_plot_and_a_twin():
     assert errors["basic"] < errors["safis"] < 2
     assert found["tests"][0]["rms_error"] < 0.01 * found["tests"][0]["spread"]
     assert "lugre" in result.stderr
+    tracked = json.loads(
+        run("run", found["twin"], "--fast", "--law", "pid-ff", "--duration", 5, "--json").stdout
+    )
+    assert tracked["fault"] is None
     assert Path(found["plot"]).read_bytes().startswith(b"\x89PNG")
 
 
