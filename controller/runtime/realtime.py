@@ -48,6 +48,10 @@ def lock_memory() -> list[str]:
     return ["locked memory"] if _libc.mlockall(_MCL_CURRENT | _MCL_ONFAULT) else []
 
 
+def unlock_memory() -> None:
+    _libc.munlockall()
+
+
 def is_stopped(pid: int) -> bool:
     """Whether a process is suspended, dead, or held by a debugger."""
     try:
