@@ -1,4 +1,4 @@
-from itertools import pairwise
+from itertools import count, pairwise
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -36,3 +36,13 @@ def test_the_real_clock_never_wakes_early_and_ignores_the_wall_clock(monkeypatch
     woke = [(clock.wait(), clock.now_ns() - clock.deadline_ns) for _ in range(3)]
     monkeypatch.undo()
     assert all(late_ns >= 0 for _, late_ns in woke)
+
+
+def test_the_real_clock_sleeps_for_most_of_even_the_shortest_period(monkeypatch):
+    now_ns, slept_s = count(0, 1000), []
+    monkeypatch.setattr("time.monotonic_ns", lambda: next(now_ns))
+    monkeypatch.setattr("time.sleep", slept_s.append)
+    clock = RealClock()
+    clock.start(0.0005)
+    clock.wait()
+    assert 0.0003 < sum(slept_s) < 0.0005

@@ -1,0 +1,31 @@
+import sys
+
+from tests.deploy.scratch import CHECKOUT, run
+
+# In a new process, where no earlier test has loaded a kernel. Loading one takes the same lock as compiling.
+PROGRAM = """
+from numba.core.event import install_recorder
+from stiction.controller.laws.adaptive import Adaptive
+from stiction.controller.runtime.faults import Fault
+from stiction.controller.runtime.path import Path
+from stiction.controller.runtime.rows import Change, State
+from tests.rigs import gearmotor_loop, pid_job
+
+loop, states = gearmotor_loop(), []
+changes = [(Change.ARM,), (Change.SET_POINT, [1.0]), (Change.JOG, [-1.0, 0.3]), (Change.STOP,), (Change.ARM,)]
+
+def between():
+    states.append(State(loop.core["state"]).name)
+    loop.channel.post(*changes.pop(0)) if changes else loop.interrupt(Fault.INTERRUPTED)
+
+with install_recorder("numba:compiler_lock") as preparing:
+    loop.prepare(pid_job(Path(), None, Adaptive, serving=True))
+with install_recorder("numba:compiler_lock") as running:
+    loop.execute(between)
+print(bool(preparing.buffer), bool(running.buffer), *states)
+"""
+
+
+def test_nothing_is_compiled_or_loaded_once_the_loop_ticks():
+    said = run(sys.executable, "-c", PROGRAM, cwd=CHECKOUT)
+    assert said == "True False DISARMED ARMED ARMED ARMED DISARMED ARMED\n"
