@@ -79,10 +79,10 @@ class ModbusDriver(Driver):
         return frames.frame_gap_s(settings)
 
     def _add_master(self, settings: RigSettings) -> Master:
-        return Master(self._add_line(settings), frames.framing_of(settings))
+        return Master(self._add_line(settings), settings.modbus_framing)
 
     def _identify(self) -> str:
-        layout, framing = self._map, frames.framing_of(self.settings)
+        layout, framing = self._map, self.settings.modbus_framing
         self._master = self._encoder = Master(self._line, framing)
         self._numbered = framing == "tcp" and not layout.position.port
         # No register names a Modbus device, so any that the motor's driver lets us read will do.

@@ -31,16 +31,12 @@ _EXCEPTIONS = {
 }
 
 
-def framing_of(settings: RigSettings) -> Framing:
-    return (settings.modbus and settings.modbus.framing) or ("tcp" if settings.on_socket else "rtu")
-
-
 def frame_gap_s(settings: RigSettings) -> float:
     """The silence between frames: 3.5 characters, which RTU fixes at 1.75 ms above 19200 baud."""
     if settings.modbus and settings.modbus.frame_gap_s is not None:
         return settings.modbus.frame_gap_s
     gap_s = 3.5 * settings.character_s
-    return max(gap_s, 0.00175) if gap_s and framing_of(settings) == "rtu" else gap_s
+    return max(gap_s, 0.00175) if gap_s and settings.modbus_framing == "rtu" else gap_s
 
 
 class Framer:

@@ -65,7 +65,8 @@ def too_slow(settings: RigSettings, round_trip_s: float, wire_at: Callable[[int]
     slower_s = math.ceil(1.1 * round_trip_s / 0.005) * 0.005
     if 2 * slower_s <= settings.watchdog_s:
         remedies.append(f"set period_s = {slower_s:g}")
-    on_wire = f", {wire_s * 1e3:.1f} ms of it on the wire at {settings.baud_rate} baud" if wire_s else ""
+    wire_ms = min(wire_s, round_trip_s) * 1e3  # The length of a reply in text is a guess.
+    on_wire = f", {wire_ms:.1f} ms of it on the wire at {settings.baud_rate} baud" if wire_s else ""
     remedy = "; or ".join(remedies)
     return RefusedError(
         f"a tick's round trip to {settings.port} takes {round_trip_s * 1e3:.1f} ms{on_wire}, "

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from stiction.firmware_bridge.modbus_map import Baud, ModbusSettings, Parity
+from stiction.firmware_bridge.modbus_map import Baud, Framing, ModbusSettings, Parity
 from stiction.settings import Positive, Settings
 
 DRIVERS = ("sim", "serial", "modbus", "roboclaw", "roboteq")
@@ -71,6 +71,10 @@ class RigSettings(Settings, frozen=True, kw_only=True):
     def character_s(self) -> float:
         """The time of one byte on the wire."""
         return 0.0 if self.on_socket else self.character_bits / self.baud_rate
+
+    @property
+    def modbus_framing(self) -> Framing:
+        return (self.modbus and self.modbus.framing) or ("tcp" if self.on_socket else "rtu")
 
     def _check_device(self) -> None:
         if not self.port:

@@ -49,7 +49,7 @@ class ModbusDevice(Device):
         assert settings.modbus
         self._map = layout = DEFAULT_MAP if own_map else settings.modbus
         self._own_map = own_map
-        self._framer = frames.Framer(frames.framing_of(settings))
+        self._framer = frames.Framer(settings.modbus_framing)
         self.checked_below = self._framer.framing == "tcp"
         self.turnaround_s = frames.frame_gap_s(settings)
         # A pty keeps no timing within a frame, so only a long pause is sure to be one.

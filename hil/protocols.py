@@ -33,7 +33,7 @@ def protocol_of(rig: RigSettings) -> str:
     """The protocol that `rig` speaks. For a simulated rig or a plug-in, our own."""
     if not rig.modbus:
         return rig.driver if rig.driver in PROTOCOLS else "serial"
-    framing = rig.modbus.framing or ("tcp" if rig.on_socket else "rtu")
+    framing = rig.modbus_framing
     return "modbus-rtu-over-tcp" if framing == "rtu" and rig.on_socket else f"modbus-{framing}"
 
 

@@ -49,7 +49,9 @@ def load_scenario(path: Path, kind: type[AnyScenario]) -> AnyScenario:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
             raise InputError(f"{path} is larger than 1 MB, so it is no scenario. Check the path")
-        return msgspec.convert(tomllib.loads(content.decode("utf-8-sig")), kind)
+        if not (tables := tomllib.loads(content.decode("utf-8-sig"))):
+            raise InputError(f"{path} is empty. Start each fault with [[fault]]")
+        return msgspec.convert(tables, kind)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}. Check the path") from None
     except msgspec.ValidationError as error:

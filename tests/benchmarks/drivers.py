@@ -15,12 +15,14 @@ from basicmicro import Basicmicro
 from msgspec.structs import replace
 from pymodbus.client import ModbusSerialClient, ModbusTcpClient
 
+from stiction.controller.runtime.clock import RealClock
 from stiction.firmware_bridge.drivers import make_rig
 from stiction.firmware_bridge.link import open_link
 from stiction.firmware_bridge.rig import new_sample
 from stiction.firmware_bridge.settings import socket_address
+from stiction.hil.emulator import Emulator
 from stiction.kernel import bind
-from tests.benches import PERIOD_S, Stand, settings_of
+from tests.benches import GEARMOTOR, PERIOD_S, Stand, settings_of
 
 ROUNDS, TICKS = 9, 200
 COMMAND = np.array([0.3])
@@ -146,9 +148,25 @@ def shim():
         return min(cost_us(tick, 5000)[0] for _ in range(ROUNDS))
 
     whole = least(lambda: (rig.read(sample), rig.write(COMMAND)))
-    print(
-        f"Shim\n  {whole - least(lambda: (rig._now_s(), advance())):.1f} us CPU over the plant; target: about 2"
-    )
+    plant = least(lambda: (rig._now_s(), advance()))
+    print(f"Shim\n  {whole - plant:.1f} us CPU over the plant; target: about 2")
+
+
+def real_time(protocol, baud, ticks=500):
+    """Against the emulator with its wire time: does the link hold the period?"""
+    clock, sample, stale = RealClock(), new_sample(), 0
+    with Emulator(GEARMOTOR.sim, GEARMOTOR.rig, protocol, baud=baud) as emulator:
+        with contextlib.closing(make_rig(emulator.settings)) as rig:
+            round_trip_ms = rig.open().round_trip_s * 1e3
+            rig.arm()
+            clock.start(PERIOD_S)
+            for _ in range(ticks):
+                last = clock.wait()
+                rig.read(sample)
+                rig.write(COMMAND)
+                stale += not sample["fresh"]
+    missed = last + 1 - ticks
+    print(f"  {protocol} at {baud}: {round_trip_ms:.2f} ms, {missed} missed, {stale} stale of {ticks} ticks")
 
 
 def main():
@@ -162,6 +180,10 @@ def main():
     compare("Serial: status, command", instant_device("serial"))
     compare("Roboteq: flags, current, count, command", instant_device("roboteq"))
     shim()
+    print("Round trip in real time; target: 10 ms held")
+    real_time("modbus-rtu", 230400)
+    real_time("modbus-rtu", 115200)  # By function 23.
+    real_time("roboclaw", 38400)
 
 
 if __name__ == "__main__":

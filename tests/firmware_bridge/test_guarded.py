@@ -9,27 +9,20 @@ from msgspec.structs import replace
 
 from stiction.controller.laws.interface import Law, LawSetup
 from stiction.controller.laws.pid import Pid
-from stiction.controller.laws.tuning import Gains, MotorModel
+from stiction.controller.laws.tuning import Gains
 from stiction.controller.runtime.faults import Fault
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.limits import Limits
 from stiction.controller.runtime.loop import Loop
 from stiction.controller.runtime.path import Path, Sine
 from stiction.errors import InputError
+from tests import rigs
 from tests.benches import PERIOD_S, RIGS, SCALE, WATCHDOG_S, Stand
 
 every_rig = pytest.mark.parametrize("name", RIGS)
 
-# The gearmotor's data sheet in the terms of `tune`, and modest gains for it.
-MODEL = MotorModel(
-    gain=500.0,
-    viscous=16.7,
-    lag_s=0.012,
-    coulomb_forward=0.08,
-    coulomb_backward=0.068,
-    breakaway_forward=0.128,
-    breakaway_backward=0.109,
-)
+# The longest lag of any link, and modest gains for it.
+MODEL = replace(rigs.MODEL, lag_s=0.015)
 GAINS = Gains(kp=1.2, ki=6.0, kd=0.035, filter_s=0.005)
 LIMITS = Limits(position=(-3.0, 3.0), speed=25.0, following_error=0.5)
 LOOSE = replace(LIMITS, following_error=100.0)

@@ -113,6 +113,7 @@ def test_a_wrong_fault_is_explained(text, words):
     ("content", "words"),
     [
         (b"[[faults]]", "unknown field"),
+        (b" ", "is empty"),
         (b"[fault]\nkind='jam'", r"\[\[fault\]\]"),
         (b"\xff", "UTF-8"),
         (None, "cannot read"),
