@@ -70,7 +70,7 @@ class Model:
             else None,
             ripple=self.ripple,
             ripple_rate=self.ripple_rate or 1.0,
-            ripple_phase_rad=self.ripple_phase_rad,
+            ripple_phase_rad=self.ripple_phase_rad if self.ripple else 0.0,
         )
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stiction.controller.commission.fit_intervals import half_widths
 from stiction.controller.commission.fit_model import Fit, Model
@@ -50,8 +51,8 @@ def support(traces: list[Trace]) -> Support:
     )
 
 
-def _in_motion(trace: Trace, top: float) -> np.ndarray:
-    return smooth((trace.direction(top) == 0).astype(float), trace.width + 4) == 0
+def _in_motion(trace: Trace, top: float) -> NDArray[np.bool_]:
+    return np.equal(smooth((trace.direction(top) == 0).astype(float), trace.width + 4), 0)
 
 
 def find_polarity(traces: list[Trace]) -> Literal[-1, 1]:
@@ -162,7 +163,7 @@ def regress(traces: list[Trace], terms: tuple[str, ...]) -> tuple[Fit | None, bo
     # Differences stand in for derivatives, which errs by about the square of period over time constant.
     widths += 2 * (period_s * values[1] / (values[0] or np.inf)) ** 2 * np.abs(values)
     low, high = np.minimum(values, best) - widths, np.maximum(values, best) + widths
-    model = Model(lag_s=lag_s, **dict(zip(terms, values.tolist(), strict=True)))  # type: ignore[arg-type]
+    model = Model(lag_s=lag_s, **dict(zip(terms, values.tolist(), strict=True)))
     acceleration, others = design.columns[:, 0], design.columns[:, 1:]
     distinct = acceleration - others @ np.linalg.lstsq(others, acceleration)[0]
     stands = (

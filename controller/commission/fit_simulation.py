@@ -64,14 +64,14 @@ def simulate(
     fill(run["body"], position=start + nudge[0], speed=trace.start_speed + nudge[1])
     sliding = abs(trace.start_speed) > 4 * trace.speed_noise(trace.width)
     held = math.copysign(math.inf, trace.start_speed) if sliding else trace.command[0] - model.offset
-    run["body"]["bristle_force"] = force = clip.py_func(
-        held - model.spring * start, -model.coulomb, model.coulomb
-    )  # type: ignore[attr-defined]
-    run["body"]["elements"]["force"] = force / ELEMENTS
+    force = min(max(held - model.spring * start, -model.coulomb), model.coulomb)
+    run["body"]["bristle_force"], run["body"]["elements"]["force"] = force, force / ELEMENTS
     expected = np.empty(len(trace))
-    _simulate(
-        run, *(np.require(x, float, "CWA") for x in (trace.time_s, trace.command, trace.measured)), expected
+    # One kind of array means one compiled version.
+    time_s, command, measured = (
+        np.require(values, float, ["C", "W", "A"]) for values in (trace.time_s, trace.command, trace.measured)
     )
+    _simulate(run, time_s, command, measured, expected)
     return expected
 
 

@@ -55,6 +55,12 @@ class Identification:
     def best(self) -> Fit:
         return self.ranking.fit if self.ranking else self.basic
 
+    def force_error_percent(self, traces: list[Trace]) -> float | None:
+        """Of the best model, on the longest of `traces`."""
+        from stiction.controller.commission.force_error import force_error_percent
+
+        return force_error_percent(self.best.model, max(traces, key=len))
+
     def figures(self, fit: Fit) -> dict[str, float | None]:
         """Each fitted term, or None where its interval is too wide for it to mean anything.
 
@@ -129,7 +135,7 @@ def identify(
     return found
 
 
-def try_on(found: Identification, log: Log) -> dict[str, float]:
+def try_on(found: Identification, log: Log) -> dict[str, float | None]:
     """How well the models simulate a log that they never saw, beside the spread of its measurement."""
     from stiction.controller.commission.fit_simulation import simulate
     from stiction.controller.commission.ranking import simulation_error
@@ -142,6 +148,7 @@ def try_on(found: Identification, log: Log) -> dict[str, float]:
     return {
         "rms_error": simulation_error(partial(simulate, found.best.model), traces),
         "basic_rms_error": simulation_error(partial(simulate, found.basic.model), traces),
+        "force_error_percent": found.force_error_percent(traces),
         "spread": float(np.concatenate([trace.measured for trace in traces]).std()),
     }
 
@@ -152,7 +159,7 @@ def _wired_alike(logs: list[Log], notes: list[str]) -> list[Trace]:
         return logs[0].traces
     top = top_speed([trace for log in logs for trace in log.traces])
     motion = [sum(np.count_nonzero(trace.direction(top)) for trace in log.traces) for log in logs]
-    liveliest = logs[int(np.argmax(motion))]
+    liveliest = logs[motion.index(max(motion))]
     usual = find_polarity(liveliest.traces)
     traces = []
     for log, moving in zip(logs, motion, strict=True):

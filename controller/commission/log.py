@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import get_args
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from stiction.controller.commission.fit_regression import unexplained
 from stiction.controller.commission.log_columns import (
     SECONDS,
     Choice,
+    Role,
     ask,
     candidates,
     named_time_unit,
@@ -130,7 +132,7 @@ def _find_time(table: Table, taken: set[int]) -> int | None:
     if named:
         return named[0]
     # With no such name, a clock is the one column that rises steadily and is no mere row number.
-    for role in ("command", "position", "speed", "output"):
+    for role in get_args(Role):
         taken = taken | set(candidates(table, role, taken))
     clocks = []
     for number in set(range(1, len(table.names) + 1)) - taken:
@@ -181,9 +183,10 @@ def _find_command(table: Table, taken: set[int]) -> int:
 
 def _find_measurement(table: Table, given: dict[str, int], taken: set[int]) -> tuple[str, int]:
     """A position is preferred, since a logger's speed is usually made from it, late and smoothed."""
-    for role in given.keys() & {"position", "speed"}:
-        return role, given[role]
-    for role in ("position", "speed", "output"):
+    for name in given.keys() & {"position", "speed"}:
+        return name, given[name]
+    roles: tuple[Role, ...] = ("position", "speed", "output")
+    for role in roles:
         found = candidates(table, role, taken)
         if len(found) == 1:
             return role, found[0]

@@ -47,7 +47,10 @@ def spread_ties(time: Floats) -> Floats:
     firsts = np.flatnonzero(np.diff(time, prepend=-np.inf))
     step = (time[firsts[-1]] - time[0]) / firsts[-1]
     end = time[-1] + step * (len(time) - firsts[-1])
-    return np.interp(np.arange(len(time)), [*firsts, len(time)], [*time[firsts], end])
+    spread: Floats = np.interp(
+        np.arange(len(time)), np.append(firsts, len(time)), np.append(time[firsts], end)
+    )
+    return spread
 
 
 def unbroken(time: Floats) -> list[slice]:

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from scipy.optimize import minimize_scalar
 
 from stiction.controller.commission import black_boxes, fit
 from stiction.controller.commission.fit_model import Fit, Model
@@ -127,4 +128,18 @@ def rank(traces: list[Trace], basic: Model, progress: Callable[[str], None]) -> 
     search = fit.start_search(traces, near[chosen].model)
     terms = dict.fromkeys([*support(traces).terms, *near[chosen].intervals])
     final = fit.polish(search, search.refine(near[chosen].model, terms), for_simulation=True)
-    return Ranking(sorted(candidates, key=lambda one: one.error), held, chosen, final)
+    return Ranking(sorted(candidates, key=lambda one: one.error), held, chosen, _without_drift(final, traces))
+
+
+def _without_drift(found: Fit, traces: list[Trace]) -> Fit:
+    """A simulated position sums any bias, so take the offset within its interval that drifts least."""
+    if not traces[0].is_position or "offset" not in found.intervals:
+        return found
+
+    def error(offset: float) -> float:
+        return simulation_error(partial(simulate, replace(found.model, offset=offset)), traces)
+
+    low, high = found.intervals["offset"]
+    best = minimize_scalar(error, bounds=(low, high), options={"xatol": 1e-3 * (high - low)})
+    offset = min(found.model.offset, float(best.x), key=error)
+    return replace(found, model=replace(found.model, offset=offset))

@@ -52,6 +52,7 @@ def summary(found: Identification) -> dict[str, Any]:
         ]
         result["held_out"] = {"samples": sum(map(len, ranking.held_out)), "stretches": len(ranking.held_out)}
         result["best"] = {"model": ranking.chosen, **_terms(found, ranking.fit)}
+        result["best"]["force_error_percent"] = found.force_error_percent(found.traces)
     return result
 
 
@@ -64,6 +65,11 @@ def _term_lines(terms: dict[str, Any]) -> Iterator[str]:
         ends = terms["intervals"].get(term) if terms[term] is not None else None
         interval = f"{_number(ends[0])} to {_number(ends[1])}" if ends else ""
         yield f"  {term:<17}{_number(terms[term]):>12}   {interval}".rstrip()
+
+
+def _force_lines(scores: dict[str, Any]) -> Iterator[str]:
+    if scores["force_error_percent"] is not None:
+        yield f"  Given the motion, it predicts the command with {scores['force_error_percent']:.2f} % error."
 
 
 def text_lines(result: dict[str, Any]) -> Iterator[str]:
@@ -96,12 +102,14 @@ def text_lines(result: dict[str, Any]) -> Iterator[str]:
         if result["best"]["model"] != "basic":
             yield f"\nThe {result['best']['model']} model, fitted again to all the data:"
             yield from _term_lines(result["best"])
+        yield from _force_lines(result["best"])
     for test in result.get("tests", ()):
         yield (
             f"\n{test['file']}, simulated from its commands alone: RMS error "
             f"{_number(test['rms_error'])}{unit} (basic model {_number(test['basic_rms_error'])}{unit}; "
             f"the measurement's own spread is {_number(test['spread'])}{unit})"
         )
+        yield from _force_lines(test)
     if result["notes"]:
         yield ""
         yield from result["notes"]
