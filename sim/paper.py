@@ -55,7 +55,7 @@ def make(settings: PaperSettings, seed: int = 0) -> Plant:
 def friction_force(friction: Record, speed: float, drive: float) -> float:
     """The paper only cites this law, so it is our reconstruction from the parameters that it lists."""
     if abs(speed) <= friction.stick_speed:
-        return clip(drive, -friction.static_backward, friction.static_forward)
+        return float(clip(drive, -friction.static_backward, friction.static_forward))
     fallen = 1.0 - math.exp(-abs(speed) / friction.critical_speed)
     force: float = friction.viscous * speed
     if speed > 0.0:

@@ -34,7 +34,7 @@ from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, allocate, fill, layout
 from stiction.settings import NonNegative, Positive
 
-CAPACITY = 12
+CAPACITY = 8  # A joint. A tick costs as the square of this.
 PRODUCTS = JOINTS * (JOINTS + 1) // 2  # Of two speeds.
 DISTURBANCE, VISCOUS, COULOMB, MEAN_INERTIA = range(4)  # The common regressors.
 # The torque is taken to be known to within this share of itself.
