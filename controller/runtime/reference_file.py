@@ -68,8 +68,8 @@ def _times(table: Table, key: str | None) -> Floats:
     if len(backwards):
         row = int(backwards[0]) + 1
         raise InputError(
-            f"{table.path}, {table.place(row)}: the time goes back from {times[row - 1]:g} to {times[row]:g}. "
-            "Sort the rows by time."
+            f"{table.path}, {table.place(row)}: the time goes back from {times[row - 1]:g} to "
+            f"{times[row]:g}. Sort the rows by time."
         )
     if len(times) < 2 or times[-1] == times[0]:
         raise InputError(f"{table.path} spans no time. Give at least two rows with different times.")

@@ -104,7 +104,8 @@ def parse_rig(path: Path, text: str) -> RigFile:
         return _parse(path, text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(
-            f'{path.name} is not valid TOML: {error}. Write `key = 1.5` or `key = "text"`, one a line, each key once.'
+            f"{path.name} is not valid TOML: {error}. "
+            'Write `key = 1.5` or `key = "text"`, one a line, each key once.'
         ) from None
     except msgspec.ValidationError as error:
         raise InputError(f"{path.name}: {_explain(str(error))}.") from None

@@ -203,9 +203,7 @@ class Session:
                 )
             if runner.refused and not self._told_of_refusals:
                 self._told_of_refusals = True
-                self.warn(
-                    f"The loop runs without {' or '.join(runner.refused)}. `stiction doctor` says how to grant it."
-                )
+                self.warn(f"The loop runs without {' or '.join(runner.refused)}. See `stiction doctor`.")
             if ready:
                 ready()
 
