@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
@@ -18,7 +19,7 @@ from stiction.controller.supervisor.summary import Summary
 
 _REFRESH_HZ = 5
 # Loading cached kernels takes less than this.
-_COMPILING_S = 2.0
+_COMPILING_S = 1.0
 
 
 @contextlib.contextmanager
@@ -46,6 +47,7 @@ def run_live(
     """Run `job` with its status on standard error."""
     console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
     seen: list[Summary] = []
+    began_s = time.monotonic()
 
     def say(line: str) -> None:
         # A terminal that has stopped reading blocks this thread, and nothing else.
@@ -57,7 +59,8 @@ def run_live(
             watch(summary)
 
     def status() -> Text:
-        return Text(_status_line(session, job, seen[0]) if seen else "Getting ready", no_wrap=True)
+        waiting = f"Getting ready, {time.monotonic() - began_s:.0f} s"
+        return Text(_status_line(session, job, seen[0]) if seen else waiting, no_wrap=True)
 
     def show(ended: threading.Event) -> None:
         with Live(console=console, get_renderable=status, refresh_per_second=_REFRESH_HZ, transient=True):

@@ -11,6 +11,7 @@ import numpy as np
 from stiction.controller.laws.interface import Law
 from stiction.controller.runtime.channel import Channel
 from stiction.controller.runtime.clock import Clock
+from stiction.controller.runtime.compiling import compiling_beside
 from stiction.controller.runtime.faults import Fault, Trip
 from stiction.controller.runtime.job import Job, Outcome
 from stiction.controller.runtime.odometer import believe
@@ -100,11 +101,15 @@ class Loop:
         while self.channel.counters["taken"] < self.channel.counters["posted"]:
             self.channel.take()
         self._job, self._detail, self._outside, self.ending = job, "", None, False
+        with compiling_beside(lambda: self._bind_tick(table)):
+            self._step = bind_law(job.law, self.core["signals"])
+        self._bind_tick(table)
+        return table
+
+    def _bind_tick(self, table: Floats) -> None:
         self._observe = bind(observe, self.core, table, then=(0,))
-        self._step = bind_law(job.law, self.core["signals"])
         self._decide = bind(decide, self.core)
         self._report = bind(report, self.core, self.channel.ring, then=(0, 0, 0))
-        return table
 
     def run(self, job: Job, watch: Callable[[Rows], None] | None = None) -> Outcome:
         """Run `job` to its end, and show `watch` each new batch of rows."""

@@ -1,5 +1,8 @@
+import os
 import sys
 
+from stiction.controller.runtime.compiling import compiling_beside
+from stiction.kernel import kernel
 from tests.deploy.scratch import CHECKOUT, run
 
 # In a new process, where no earlier test has loaded a kernel. Loading one takes the same lock as compiling.
@@ -29,3 +32,17 @@ print(bool(preparing.buffer), bool(running.buffer), *states)
 def test_nothing_is_compiled_or_loaded_once_the_loop_ticks():
     said = run(sys.executable, "-c", PROGRAM, cwd=CHECKOUT)
     assert said == "True False DISARMED ARMED ARMED ARMED DISARMED ARMED\n"
+
+
+def test_a_second_process_helps_only_when_something_has_to_be_compiled(tmp_path):
+    note, double = tmp_path / "helpers", kernel(lambda value: 2 * value)
+
+    def work():
+        with note.open("a") as file:
+            print(os.getpid(), file=file)
+
+    for _ in range(2):
+        with compiling_beside(work):
+            assert double(2) == 4
+    (helper,) = note.read_text().split()
+    assert int(helper) != os.getpid()
