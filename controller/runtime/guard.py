@@ -36,9 +36,12 @@ WATCH = layout(
     fast_ticks=int,  # over the speed limit,
     doomed_ticks=int,  # and too fast to coast to rest in the travel.
     anchor=float,  # The middle of the band in which the reading may wander and count as still,
-    still_s=float,  # and for how long it has.
-    stopped_by=float,  # The command when it last moved.
-    stalled_s=float,
+    # When it last moved: the anchor, the command, and the time since.
+    moved_to=float,
+    stopped_by=float,
+    still_s=float,
+    nudged_s=float,  # Still, with its command cut down.
+    stalled_s=float,  # Still, with a command that should move anything.
     reference=float,  # At the last sample.
     ghost_low=GHOST,
     ghost_high=GHOST,
@@ -101,8 +104,9 @@ def start_watching(guard: Record, odometer: Record) -> None:
     for axis in range(odometer.axes):
         watch, position = guard.watches[axis], odometer.position[axis]
         watch.fast_ticks, watch.doomed_ticks, watch.limited = 0, 0, False
-        watch.anchor = watch.reference = position
-        watch.still_s = watch.stalled_s = watch.stopped_by = watch.wanted = watch.command = 0.0
+        watch.anchor = watch.moved_to = watch.reference = position
+        watch.still_s = watch.nudged_s = watch.stalled_s = 0.0
+        watch.stopped_by = watch.wanted = watch.command = 0.0
         watch.mirror.direction = watch.mirror.gained = watch.mirror.defied_s = 0.0
         sight_ghost(watch.ghost_low, guard.low, position, 0.0)
         sight_ghost(watch.ghost_high, guard.high, position, 0.0)
@@ -169,10 +173,14 @@ def _check_travel(guard: Record, watch: Record, position: float, speed: float) -
 @kernel
 def _check_stall(guard: Record, watch: Record, position: float, age_s: float) -> bool:
     """True if the reading has moved, which proves that the encoder is alive."""
-    anchor = clip(watch.anchor, position - 0.5 * guard.flicker, position + 0.5 * guard.flicker)
-    moved, watch.anchor = anchor != watch.anchor, anchor
+    slack = 0.5 * guard.flicker
+    watch.anchor = clip(watch.anchor, position - slack, position + slack)
+    # With one channel dead, a count that has stopped can still go one further.
+    moved = abs(watch.anchor - watch.moved_to) > (slack if watch.still_s else 0.0)
+    if moved:
+        watch.moved_to, watch.stopped_by = watch.anchor, watch.command
     watch.still_s = 0.0 if moved else watch.still_s + age_s
-    watch.stopped_by = watch.command if moved else watch.stopped_by
+    watch.nudged_s = watch.nudged_s + age_s if watch.limited and not moved else 0.0
     straining = not moved and abs(watch.wanted) >= guard.stall_command
     watch.stalled_s = watch.stalled_s + age_s if straining else 0.0
     if watch.stalled_s > STALL_S:
@@ -238,15 +246,16 @@ def check_motion(guard: Record, odometer: Record, axis: int, error: float, elaps
         moved = _check_stall(guard, watch, position, elapsed_s)
         if math.isfinite(guard.runaway_command):
             _check_runaway(guard, watch, odometer, axis, error)
-    settled = _is_settled(guard, watch, position, error)
-    if settled and not moved:
+    if not guard.checks_coasting:
+        return
+    if _is_settled(guard, watch, position, error) and not moved:
         watch.ghost_low.speed = watch.ghost_high.speed = 0.0
     else:
         _follow_ghosts(guard, watch, odometer, axis, moved, elapsed_s)
     unseen = max(watch.ghost_high.position - position, position - watch.ghost_low.position)
     lying = watch.still_s > 0.0 and unseen > DOUBTED_TRAVEL * (guard.high.limit - guard.low.limit)
     astray = guard.fault != Fault.NONE or abs(error) > DOUBTED_ERROR * guard.following_error
-    guard.count_in_doubt = guard.checks_coasting and astray and (lying or watch.mirror.gained > 0.0)
+    guard.count_in_doubt = astray and (lying or watch.mirror.gained > 0.0)
 
 
 @kernel
@@ -277,7 +286,7 @@ def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, comm
     safe = most_push(behind, position, speed, safe, noticed_s)
     # No command that frees a stuck shaft is safe right at an end, and it must still be able to leave.
     if abs(speed) <= guard.flicker / guard.period_s:
-        nudge = ahead.breakaway + ahead.friction * watch.still_s / NUDGE_S - net_push(ahead, position, 0.0)
+        nudge = ahead.breakaway + ahead.friction * watch.nudged_s / NUDGE_S - net_push(ahead, position, 0.0)
         safe = clip(nudge, safe, push)
     # The encoder counts backwards.
     mirror = watch.mirror

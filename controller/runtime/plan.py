@@ -74,8 +74,10 @@ def _plan_guard(guard: Record, job: Job, info: RigInfo, period_s: float, resolut
     travel = None if job.homing else limits.travel
     low, high = travel or (-math.inf, math.inf)
     watchdog_s = info.watchdog_s or max(DEFAULT_WATCHDOG_S, 3.0 * period_s)
-    describe_end(guard["low"], -1, low, model, watchdog_s + model.lag_s, limits.brake)
-    describe_end(guard["high"], 1, high, model, watchdog_s + model.lag_s, limits.brake)
+    # On some devices the poll that follows a command feeds the watchdog too.
+    held_s = watchdog_s + period_s + model.lag_s
+    describe_end(guard["low"], -1, low, model, held_s, limits.brake)
+    describe_end(guard["high"], 1, high, model, held_s, limits.brake)
     spring = abs(model.spring) * max(map(abs, limits.travel or (0.0,)))
     breakaway = max(guard["low"]["breakaway"], guard["high"]["breakaway"]) + spring
     nearly_full = 0.95 * limits.command

@@ -46,13 +46,18 @@ def sight_ghost(ghost: Record, end: Record, position: float, toward: float) -> N
 
 
 @kernel
-def _acceleration(ghost: Record, end: Record, command: float) -> float:
+def _sliding_acceleration(ghost: Record, end: Record, command: float) -> float:
     push = net_push(end, ghost.position, command)
-    if ghost.speed == 0.0 and push <= end.breakaway - EASE * end.friction:
-        return 0.0
     # The running level counts the whole dead zone against the motion, and a lesser command loses less.
     regained = end.dead_zone - clip(end.sign * command, -end.dead_zone, end.dead_zone)
     return float(end.gain * (push + regained - end.running + EASE * end.drag))
+
+
+@kernel
+def _acceleration(ghost: Record, end: Record, command: float) -> float:
+    if ghost.speed == 0.0 and net_push(end, ghost.position, command) <= end.breakaway - EASE * end.friction:
+        return 0.0
+    return _sliding_acceleration(ghost, end, command)
 
 
 @kernel
@@ -76,6 +81,11 @@ def ration(ghost: Record, end: Record, command: float, hardest: float, held_s: f
     acceleration, rests = _acceleration(ghost, end, end.sign * push), ghost.speed == 0.0
     if acceleration <= (0.0 if rests else -end.braking):
         return float(end.sign * push)
+    # A load that outweighs friction goes on pulling until the brake grips.
+    falling = _sliding_acceleration(ghost, end, 0.0)
+    if falling > 0.0:
+        acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)
+        held_s += BRAKE_S
     left = room(end, ghost.position)
     left_at_rest = left - run_out(end, ghost.speed, acceleration, held_s, COAST_MARGIN)
     # From rest, the shortest try there is may use all the room.
