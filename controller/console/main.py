@@ -30,6 +30,7 @@ COMMANDS = {
     "replay": "Check that a recording's commands come out again, bit for bit.",
     "identify": "Fit a friction model to anyone's log.",
     "emulate": "Serve a simulated rig as a device on a pty or socket.",
+    "stress": "Run a law through fault scenarios, in simulation.",
     "paper": "Reproduce the two papers' results.",
     "bench": "Measure the loop's timing on this machine.",
 }
