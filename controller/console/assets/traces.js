@@ -123,7 +123,10 @@ class Traces {
 
   showCurve(curve) {
     byId("friction-chart").hidden = false;
-    this.friction.setData(curve);
+    // Only as far as the axis has lately gone: the law knows nothing beyond, and the dip near rest is narrow.
+    const reach = this.column("speed", this.live).reduce((most, speed) => Math.max(most, Math.abs(speed)), 0);
+    const shown = Math.max(1.1 * reach, curve[0].at(-1) / 10);
+    this.friction.setData(curve.map((values) => values.filter((_, at) => Math.abs(curve[0][at]) <= shown)));
   }
 
   shown(field) {
