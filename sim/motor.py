@@ -7,7 +7,7 @@ import numpy as np
 from stiction.kernel import clip, kernel
 from stiction.records import Record, allocate, fill, layout
 from stiction.sim.drive import DRIVE, demanded_torque, load_drive, receive, send
-from stiction.sim.friction import BODY, load_body, move
+from stiction.sim.friction import BODY, ELEMENTS, load_body, move
 from stiction.sim.motor_settings import MAX_CHANGES, Friction, MotorSettings
 from stiction.sim.plant import PORTS, Plant
 
@@ -60,10 +60,25 @@ def make(settings: MotorSettings, counts_per_unit: float, seed: int = 0) -> Plan
     )
     state["encoder"] = (counts_per_unit, encoder.noise_counts, encoder.on_load and coupling is not None)
     _load_conditions(state["conditions"], settings)
-    state["ports"]["position"][0] = settings.start_position
-    state["ports"]["count"][0] = math.floor(settings.start_position * counts_per_unit + 0.5)
+    _take_up_load(state, settings)
+    position = state["driven" if state["encoder"]["on_load"] else "rotor"]["position"]
+    state["ports"]["position"][0] = position
+    state["ports"]["count"][0] = math.floor(position * counts_per_unit + 0.5)
     state["ports"]["current_a"] = 0.0 * state["drive"]["amps_per_torque"]
     return Plant(state, advance)
+
+
+def _take_up_load(state: Record, settings: MotorSettings) -> None:
+    """A rig that has been standing has already sagged under its load."""
+    load, rotor = settings.load, state["rotor"]
+    away = settings.start_position - load.rest_position
+    torque = load.constant + load.spring * away + load.gravity * math.sin(away)
+    if (coupling := settings.coupling) and torque:
+        state["driven"]["position"] -= (
+            math.copysign(coupling.backlash / 2, torque) + torque / coupling.stiffness
+        )
+    held = min(max(-torque, -rotor["backward"]["breakaway"]), rotor["forward"]["breakaway"])
+    rotor["bristle_force"], rotor["elements"]["force"] = held, held / ELEMENTS
 
 
 def _load_conditions(conditions: Record, settings: MotorSettings) -> None:

@@ -25,6 +25,7 @@ LOCAL_SPREAD = 0.01
 # Smaller peaks, and shorter pre-sliding in noises, cannot be told from none.
 LEAST_PEAK = 1.04
 LEAST_PRESLIDING = 0.3
+EARNS = 1.3  # A richer law must cut the misfit by this factor.
 _SHARED = 5  # The peaks, the logarithms of Stribeck speed and pre-sliding, and the damping ratio.
 _STEP = 2e-3
 
@@ -154,11 +155,13 @@ def fit_breakaway(pushes: list[Trace], sliding: Sliding, noise: float, top_speed
     fits = [refine(np.pad(shared, (0, count))) for _, shared in sorted(guesses, key=itemgetter(0))[:2]]
     cost, values, model = min(fits, key=itemgetter(0))
     if model.presliding > noise:
-        cost, values, model = min(*fits, refine(values, "maxwell-slip"), key=itemgetter(0))
+        sliders = refine(values, "maxwell-slip")
+        if EARNS * sliders[0] < cost:
+            cost, values, model = sliders
     # A peak must earn its place against the best fit without one.
     pulls[3, :2] = 1000.0
     flat_cost, _, flat = refine(np.concatenate([[1.0, 1.0], values[2:_SHARED], np.zeros(count)]))
-    if flat_cost < 1.2 * cost and not sliding.stribeck_rise:
+    if flat_cost < EARNS * cost and not sliding.stribeck_rise:
         model = flat
     if model.peak_forward + model.peak_backward < 2 * LEAST_PEAK:
         model = replace(model, peak_forward=1.0, peak_backward=1.0, stribeck_speed=0.0)

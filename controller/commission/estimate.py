@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 
 from stiction.controller.commission.breakaway import fit_breakaway
-from stiction.controller.commission.fit_search import Search
 from stiction.controller.commission.fit_model import Fit, Model
+from stiction.controller.commission.fit_search import Search
 from stiction.controller.commission.sliding import Regression, Sliding
 from stiction.controller.commission.trace import MIN_SAMPLES, Trace
 from stiction.controller.commission.trials import Trial, Trials, join
@@ -28,6 +28,18 @@ _ROUGH_TERMS = (
     "peak_backward",
     "spring",
 )
+_NO_FRICTION = 1e-4
+_UNSTEADY = (
+    "The axis would not run steadily both ways, so it cannot be measured. Look for a jam, a slipping encoder "
+    "or a driver in closed loop, or allow more travel, speed or command under [limits]."
+)
+
+
+def _ramps(how: str) -> RefusedError:
+    return RefusedError(
+        f"The driver ramps its output, {how}, so a cut would not act at once. Switch its acceleration and "
+        "deceleration ramps off."
+    )
 
 
 class Estimator:
@@ -84,7 +96,21 @@ class Estimator:
             search.refine(guess, _ROUGH_TERMS, rounds=12) for guess in sorted(guesses, key=search.misfit)[:2]
         ]
         best = min(fits, key=lambda fit: fit.misfit).model
-        return search.refine(best, (*_ROUGH_TERMS, "stribeck_speed"), rounds=12).model
+        best = search.refine(best, (*_ROUGH_TERMS, "stribeck_speed"), rounds=12).model
+        middle = float(np.mean([push.trace.measured.mean() for push in pushes]))
+        # Over so short a stretch a spring is too uncertain to carry further.
+        return replace(best, spring=0.0, offset=best.offset + best.spring * middle)
+
+    def check_for_slow_ramp(self, pushes: list[Trial]) -> None:
+        """A slow ramp spoils the sweep before it can be measured there, but shows in the probes' cuts."""
+        trace = self._upright(join([push.trace for push in pushes], self.trials.period_s))
+        rows = Regression(trace, np.full(len(trace), not self.trials.limits.brake), self.noise, 0.0)
+        if rows.usable:
+            rows.weigh(0.5)
+            rows.find_lag()
+            rows.find_ramp()
+            if rows.drive.ramp_s > 0.5:
+                raise _ramps("slowly")
 
     def sliding(self, sweeps: list[Trial], presliding: float) -> Sliding:
         """The terms that show while the axis slides."""
@@ -105,10 +131,7 @@ class Estimator:
             trace, np.concatenate(valids), self.noise, min(7 * presliding + 0.005 * stroke, 0.25 * stroke)
         )
         if not rows.usable:
-            raise RefusedError(
-                "The axis would not run steadily both ways, so it cannot be measured. Look for a jam or a "
-                "slipping encoder, or allow more travel, speed or command under [limits]."
-            )
+            raise RefusedError(_UNSTEADY)
         rows.weigh(0.5)
         rows.find_lag()
         rows.find_slopes()
@@ -117,17 +140,30 @@ class Estimator:
             rows.drop_outliers()
             rows.choose_weights(min(max(model.viscous / model.inertia, 0.0), 1 / period_s))
             rows.find_dead_zone()
-            rows.find_stribeck()
-            rows.find_wave("friction")
             rows.find_wave("load")
+            rows.find_wave("friction")
+            rows.find_stribeck()
             rows.find_lag()
             if first:
                 rows.find_resonance()
         rows.find_ramp()
-        return rows.result()
+        if rows.drive.ramp_s:
+            raise _ramps(f"over about {rows.drive.ramp_s:.2g} s from zero to full")
+        found = rows.result()
+        # Such a loop also hides the friction.
+        if found.model.coulomb < 0.04 and rows.shows_integrator():
+            raise RefusedError(
+                "The axis does not answer as a plain motor does: the driver seems to run a speed or position "
+                "loop of its own. Set it to open loop (duty cycle) or to current mode."
+            )
+        if not found.model.inertia > 0:
+            raise RefusedError(_UNSTEADY)
+        return replace(found, model=replace(found.model, coulomb=max(found.model.coulomb, _NO_FRICTION)))
 
     def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:
         """The whole model."""
+        if sliding.model.coulomb < 20 * _NO_FRICTION or not creeps:
+            return replace(sliding.model, stribeck_speed=0.0)
         return fit_breakaway(
             [self._upright(creep.driven) for creep in creeps], sliding, self.noise, top_speed
         )

@@ -50,6 +50,8 @@ SHUTTLE = layout(
     low=END,  # It turns round in time to coast to rest before these.
     high=END,
     spring=float,
+    known_low=float,  # It may be a pendulum, so the spring is believed only where it was measured.
+    known_high=float,
     reaction_s=float,
     acceleration=float,
     bandwidth=float,  # Of the speed loop, in rad/s.
@@ -209,10 +211,14 @@ def shuttle_step(state: Record, signals: Record) -> None:
     end = state.high if state.wanted - 0.5 * change > 0.0 else state.low
     feedback = state.boldness * state.bandwidth * (state.wanted - speed) / end.gain
     _calm_down(state, feedback, signals.time_s)
-    windup = 0.05 + end.breakaway - end.running + 0.5 * abs(end.running)
+    windup = 0.1 + end.breakaway - end.running + 0.5 * abs(end.running)
     state.integral = clip(state.integral + 0.3 * state.bandwidth * period_s * feedback, -windup, windup)
-    command = end.sign * end.running + end.viscous * state.wanted / end.gain + state.spring * position
-    command += state.integral + end.sign * nudge * windup
+    command = (
+        end.sign * end.running
+        + end.viscous * state.wanted / end.gain
+        + state.spring * clip(position, state.known_low, state.known_high)
+    )
+    command += state.integral + end.sign * nudge * 0.5 * state.ceiling
     if ending and state.silence_s:
         command += state.direction * state.silent_extra
         signals.silence_s = state.silence_s

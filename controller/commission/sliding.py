@@ -23,6 +23,7 @@ from stiction.records import Floats
 
 LONGEST_LAG_S = 0.15
 MIN_ROWS = 12
+SHORTEST_RAMP_S = 0.06  # One shorter cannot be told from a winding's time constant.
 
 
 @dataclass(frozen=True)
@@ -179,7 +180,7 @@ class Regression:
         ]
         drive = min(guesses, key=self.misfit)
         drive = self._polish(drive, ramp_s=(0.03, 2 * drive.ramp_s), lag_s=(0.0, plain.lag_s + self.period_s))
-        if self._explains(self.misfit(drive), 0.3):
+        if drive.ramp_s > SHORTEST_RAMP_S and self._explains(self.misfit(drive), 0.3):
             self.drive = drive
 
     def find_resonance(self) -> None:
@@ -206,34 +207,54 @@ class Regression:
         gain, ringing = np.linalg.lstsq(self._unexplained(self._driven(drive)), self._target)[0]
         return bool(0.1 < ringing / gain < 10)
 
-    def _best_of(self, candidates: Floats, resists: bool = False) -> int | None:
-        """Which group of columns, in an array of rows by group by column, explains most, if one does enough."""
+    def _explained_by(self, candidates: Floats) -> tuple[Floats, Floats]:
+        """For an array of rows by group by column: the misfit that each group removes, and its first weight."""
         driven = np.linalg.qr(self._unexplained(self._driven(self.drive)))[0]
         columns = self._unexplained(candidates)
         columns = (columns - driven @ (driven.T @ columns)).reshape(candidates.shape).transpose(1, 2, 0)
+        columns = columns / (np.linalg.norm(columns, axis=2, keepdims=True) + 1e-300)
         matches = (columns @ self.residual(self.drive))[..., None]
         sizes = np.linalg.pinv(columns @ columns.transpose(0, 2, 1), 1e-9) @ matches
-        gains = (sizes * matches).sum(axis=(1, 2))
+        return (sizes * matches).sum(axis=(1, 2)), sizes[:, 0, 0]
+
+    def _best_of(self, candidates: Floats, share: float = 0.01, resists: bool = False) -> int | None:
+        """The group that explains most, if one does enough."""
+        gains, weights = self._explained_by(candidates)
         if resists:
-            gains *= sizes[:, 0, 0] < 0
+            gains *= weights < 0
         best = int(gains.argmax())
-        return best if self._explains(self.misfit(self.drive) - gains[best], 0.01) else None
+        return best if self._explains(self.misfit(self.drive) - gains[best], share) else None
 
     def _add(self, name: str, columns: Floats) -> None:
         self.terms[name] = columns
         self._project()
 
     def find_stribeck(self) -> None:
-        self.terms.pop("stribeck", None)
-        self._project()
+        """A wide curve passes for Coulomb and viscous friction, so it is narrowed until all three are sane."""
         size = np.abs(self.calm_speed)
-        speeds = np.geomspace(max(np.quantile(size, 0.02), 0.03 * size.max()), size.max(), 30)
-        shapes = self.sign[:, None] * np.exp(-((size[:, None] / speeds) ** 2))
-        best = self._best_of(shapes[..., None], resists=True)
-        self.stribeck_speed = 0.0
-        if best is not None:
+        for widest in (1.2, 0.4, 0.15, 0.0):
+            self.terms.pop("stribeck", None)
+            self._project()
+            self.stribeck_speed = 0.0
+            if not widest:
+                return
+            speeds = np.geomspace(0.03, widest, 30) * size.max()
+            shapes = self.sign[:, None] * np.exp(-((size[:, None] / speeds) ** 2))
+            # Friction that falls with speed all the way is a wide curve, however little more that explains.
+            share = 0.15 * widest if self.result().model.viscous > 0 else 0.0
+            if (best := self._best_of(shapes[..., None], share, resists=True)) is None:
+                continue
             self._add("stribeck", shapes[:, best])
             self.stribeck_speed = float(speeds[best])
+            if (found := self.result()).stribeck_rise < 1.5 * found.model.coulomb:
+                return
+
+    def shows_integrator(self) -> bool:
+        """Whether the drive follows the sum of all past commands, as a driver's own speed loop does."""
+        columns = np.column_stack([np.cumsum(self.command)[self.rows], self.position])
+        (with_both,), (weight,) = self._explained_by(columns[:, None])
+        (with_spring,), _ = self._explained_by(self.position[:, None, None])
+        return bool(weight > 0 and with_both - with_spring > 0.04 * self.misfit(self.drive))
 
     def find_slopes(self) -> None:
         """A spring; and friction that grows along the travel, which is no spring."""

@@ -97,6 +97,7 @@ def creep(trials: Trials, until_s: float) -> list[Trial]:
         back = len(creeps) % 3 == 2 and trials.room(-onward) > 4 * distance
         sign = -onward if back else onward
         offset = balance + model.spring * trials.position * trials.limits.brake
+        offset += model.dead_zone * float(np.sign(offset))
         end = forward if sign > 0 else backward
         needed = max(
             end["breakaway"] + sign * (model.spring * trials.position - offset),

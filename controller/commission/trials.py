@@ -52,6 +52,7 @@ class Trials:
         self.step = ""
         self.used_s = 0.0
         self.position = self.start = runner.position()
+        self.explored = (self.start, self.start)
         self._progress = progress
 
     @property
@@ -92,7 +93,8 @@ class Trials:
         """A `Shuttle`, not yet run, that sets off toward the further end."""
         assert self.model
         direction = 1.0 if self.position < sum(span) / 2 else -1.0
-        return Shuttle(self.setup, self.model, self.flicker, span, speed, **{"direction": direction} | plan)
+        plan = {"direction": direction, "known_low": self.explored[0], "known_high": self.explored[1]} | plan
+        return Shuttle(self.setup, self.model, self.flicker, span, speed, **plan)
 
     def run(self, law: Law) -> Trial:
         """Run one experiment, and raise if the guard stops it."""
@@ -117,15 +119,23 @@ class Trials:
         # Each job takes a look before its first tick.
         self.used_s += float(rows["time_s"][-1]) + 2 * self.period_s
         self.position = float(rows["position"][-1, 0])
+        seen = np.append(rows["position"][:, 0], self.explored)
+        self.explored = (float(seen.min()), float(seen.max()))
         return Trial(rows, _trace(rows, self.period_s))
 
     def _guard_model(self) -> MotorModel | None:
         """Experiments raise the command until the axis gives, which must not pass for a dead encoder."""
         model = self.model
-        return model and msgspec.structs.replace(
+        if model is None:
+            return None
+        # Nor may a load that is only known so far be carried to the ends of the travel.
+        middle, pull = sum(self.explored) / 2, 0.5 * abs(model.spring) * (self.explored[1] - self.explored[0])
+        return msgspec.structs.replace(
             model,
-            breakaway_forward=1.3 * model.breakaway_forward + 0.02,
-            breakaway_backward=1.3 * model.breakaway_backward + 0.02,
+            spring=0.0,
+            load=model.load + model.spring * middle,
+            breakaway_forward=1.4 * model.breakaway_forward + pull + 0.03,
+            breakaway_backward=1.4 * model.breakaway_backward + pull + 0.03,
         )
 
 

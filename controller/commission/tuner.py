@@ -10,7 +10,7 @@ from stiction.controller.commission.fit_model import Model
 from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe
 from stiction.controller.commission.sliding import Sliding
 from stiction.controller.commission.survey import creep, ends, plan_strokes, sweep
-from stiction.controller.commission.trials import Progress, Trials
+from stiction.controller.commission.trials import Progress, Trial, Trials
 from stiction.controller.commission.watchdog_proof import prove_watchdog
 from stiction.controller.commission.way_back import go_back
 from stiction.controller.laws.tuning import MotorModel, Tuning
@@ -56,16 +56,11 @@ def tune(runner: Runner, limits: Limits, progress: Progress | None = None) -> Fi
     trials.model = estimator.motor_model(model)
 
     trials.step = "sweeping"
-    sweeps = []
-    for size, duration_s in ((0.5, FIRST_SWEEP_S), (1.0, SWEEP_S)):
-        sweeps.append(sweep(trials, min(duration_s, 0.6 * (MEASURED_BY_S - trials.used_s)), size))
-        trials.push()
-        sliding = estimator.sliding(sweeps, model.presliding)
-        visited = np.concatenate([one.trace.measured for one in sweeps])
-        explored = (float(visited.min()), float(visited.max()))
-        _check_driver(sliding)
-        _check_zero_is_safe(sliding, limits, explored)
-        trials.model = estimator.motor_model(_with_contact_of(model, sliding.model), sliding)
+    try:
+        sweeps, sliding = _sweep_twice(trials, estimator, model)
+    except RefusedError:
+        estimator.check_for_slow_ramp(pushes)
+        raise
 
     trials.step = "creeping"
     top_speed = plan_strokes(trials, trials.model)[1]
@@ -91,12 +86,24 @@ def tune(runner: Runner, limits: Limits, progress: Progress | None = None) -> Fi
         margins=margins(found, tuning.gains, runner.period_s),
         watchdog=watchdog,
         coasting=max(coast(end, limits.speed) for end in ends(found, 0.0)),
-        explored=explored,
+        explored=trials.explored,
         top_speed=top_speed,
         rig_time_s=trials.used_s,
         end_offset=trials.position - trials.start,
         notes=_notes(found, limits),
     )
+
+
+def _sweep_twice(trials: Trials, estimator: Estimator, rough: Model) -> tuple[list[Trial], Sliding]:
+    """At half size on the rough model, and at full size on what that shows."""
+    sweeps = []
+    for size, duration_s in ((0.5, FIRST_SWEEP_S), (1.0, SWEEP_S)):
+        sweeps.append(sweep(trials, min(duration_s, 0.6 * (MEASURED_BY_S - trials.used_s)), size))
+        trials.push()
+        sliding = estimator.sliding(sweeps, rough.presliding)
+        _check_zero_is_safe(sliding, trials.limits, trials.explored)
+        trials.model = estimator.motor_model(_with_contact_of(rough, sliding.model), sliding)
+    return sweeps, sliding
 
 
 def _with_contact_of(rough: Model, sliding: Model) -> Model:
@@ -110,20 +117,6 @@ def _with_contact_of(rough: Model, sliding: Model) -> Model:
     )
 
 
-def _check_driver(sliding: Sliding) -> None:
-    model = sliding.model
-    if sliding.drive.ramp_s:
-        raise RefusedError(
-            f"The driver ramps its output, over about {sliding.drive.ramp_s:.2g} s from zero to full, so a cut would "
-            "not act at once. Switch its acceleration and deceleration ramps off."
-        )
-    if not (model.inertia > 0 and model.coulomb > 0.002):
-        raise RefusedError(
-            "The axis does not answer as a motor with friction does: the driver seems to run a speed or position "
-            "loop of its own. Set it to open loop (duty cycle) or to current mode."
-        )
-
-
 def _check_zero_is_safe(sliding: Sliding, limits: Limits, explored: tuple[float, float]) -> None:
     if limits.brake or limits.rest_position is not None:
         return
@@ -131,7 +124,7 @@ def _check_zero_is_safe(sliding: Sliding, limits: Limits, explored: tuple[float,
     for position in np.linspace(*explored, 41)[2:-2].tolist():
         load = abs(model.offset + model.spring * position + sliding.load_at(position))
         friction = model.coulomb + max(sliding.friction_at(position), 0.0)
-        if load > friction:
+        if load > friction + 0.002:
             raise RefusedError(
                 f"At position {position:.3g} gravity or a spring pulls with {load:.1%} of full command, and friction "
                 f"holds back only {friction:.1%}. {UNSAFE_AT_ZERO}"

@@ -13,7 +13,8 @@ from stiction.records import Record
 # The silence lasts this many watchdog times.
 SILENCE = 2.5
 # The command that holds a speed is taken to be known to this share of the running friction.
-DOUBT = 0.12
+DOUBT = 0.15
+LATEST_ROLL_S = 54.0
 
 
 def prove_watchdog(trials: Trials) -> str:
@@ -29,18 +30,27 @@ def prove_watchdog(trials: Trials) -> str:
     )
     if shows_current and after < 0.3 * before:
         return f"proved: in silence the current fell from {before:.3g} A to {after:.3g} A"
-    # A knock or a rough spot could spoil one roll, so it takes two to condemn a device.
-    rolls = []
-    for _ in range(2):
-        rolls.append(_silent_rolling(trials, watchdog_s))
-        if rolls[-1]:
-            return "proved: in silence the axis slowed down as it does at zero command"
-    if rolls == [False, False] or (shows_current and after > 0.7 * before):
+    # A rough spot or a stale reading of the current could mislead, so a verdict takes two signs.
+    signs: list[bool | None] = [False] if shows_current and after > 0.7 * before else []
+    while len(signs) < 3 and max(signs.count(True), signs.count(False)) < 2:
+        signs.append(_silent_rolling(trials, watchdog_s))
+        try:
+            trials.push()
+        except RefusedError:
+            # An axis that was driven on may now be too fast for the guard, which is the second sign.
+            if signs[-1] is not False:
+                raise
+            signs.append(False)
+    if signs.count(True) == 2:
+        return "proved: in silence the axis slowed down as it does at zero command"
+    if signs.count(False) >= 2 or (False in signs and True not in signs):
         raise RefusedError(
-            f"The device kept driving the motor through {SILENCE * watchdog_s:g} s of silence, though its watchdog "
-            f"is set to {watchdog_s:g} s. Check the watchdog's register and what the device does on a timeout."
+            f"The device kept driving the motor through {SILENCE * watchdog_s:g} s of silence, though its "
+            f"watchdog is set to {watchdog_s:g} s. Check its register, and what the device does on a timeout."
         )
-    return "NOT PROVED: there is no current reading, and no room to roll. Pull the cable at low speed to check it"
+    return (
+        "NOT PROVED: no current reading, and no room to tell by rolling. Pull the cable at low speed to check"
+    )
 
 
 def _silent_standing(trials: Trials, silence_s: float) -> Trial:
@@ -97,6 +107,8 @@ def _silent_rolling(trials: Trials, watchdog_s: float) -> bool | None:
 
     # The slowest speed that tells the two apart.
     top_speed, run_up_s = plan_strokes(trials, model)[1], 0.4
+    if trials.used_s > LATEST_ROLL_S:
+        return None
     for speed in np.geomspace(0.1 * top_speed, top_speed, 12).tolist():
         cut, kept, furthest, fastest = bounds(speed)
         fits = speed * run_up_s + furthest < 0.8 * trials.room(sign) and fastest < 0.9 * trials.limits.speed
@@ -109,7 +121,6 @@ def _silent_rolling(trials: Trials, watchdog_s: float) -> bool | None:
         span, speed, direction=sign, stop_s=run_up_s, silence_s=silence_s, silent_extra=doubt, one_way=True
     )
     trial = trials.run(law)
-    trials.push()
     time_s, position = trial.trace.time_s, sign * trial.trace.measured
     speed = float(np.polyfit(time_s[-5:-1], position[-5:-1], 1)[0])
     cut, kept, _, _ = bounds(speed)

@@ -9,7 +9,7 @@ from stiction.controller.commission.trials import Trials
 from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.coasting import coast
 
-MAX_HOPS = 14
+MAX_HOPS = 20
 
 
 def go_back(trials: Trials, tuning: Tuning, until_s: float) -> None:
@@ -23,8 +23,10 @@ def go_back(trials: Trials, tuning: Tuning, until_s: float) -> None:
             return
         sign = math.copysign(1.0, gap)
         end = ends(model, period_s)[gap < 0]
-        if abs(gap) > 0.2 * top_speed + 2 * coast(end, 0.5 * top_speed):
-            speed = min(0.7 * top_speed, abs(gap) / 0.4)
+        speed = min(0.7 * top_speed, abs(gap) / 0.4)
+        while coast(end, speed) > 0.15 * abs(gap):
+            speed *= 0.8
+        if speed > 0.2 * top_speed:
             span = (-math.inf, trials.start) if gap > 0 else (trials.start, math.inf)
             stop_s = until_s - 1.0 - trials.used_s
             trials.run(trials.shuttle(span, speed, direction=sign, stop_s=stop_s, one_way=True))
@@ -47,13 +49,11 @@ def _pulse(trials: Trials, sign: float, distance: float, top_speed: float) -> tu
     model, period_s = trials.model, trials.period_s
     assert model
     best = (math.inf, 0.0, 1)
-    for ticks in (1, 2, 3, 4, 6, 8, 11, 15, 20):
+    for ticks in (1, 2, 3, 4, 6, 8, 11, 15, 20, 30):
         end = ends(model, ticks * period_s)[sign < 0]
         spring = sign * model.spring * trials.position
         rise = end["breakaway"] - end["running"]
-        for surplus in (
-            rise + np.geomspace(0.03, 1.0, 12) * (model.coulomb_forward + model.coulomb_backward) / 2
-        ).tolist():
+        for surplus in (rise + np.geomspace(0.03, 1.0, 12) * max(end["friction"], 0.02)).tolist():
             speed = end["reach_s"] * model.gain * surplus
             miss = abs(end["reach_s2"] * model.gain * surplus + coast(end, speed) - 0.9 * distance)
             level = float(end["running"] + spring + surplus)
