@@ -4,7 +4,8 @@ import time
 from abc import ABC, abstractmethod
 
 # The scheduler wakes a sleeper up to a few hundred microseconds late, so the last stretch is spun.
-SPIN_NS = 500_000
+# At a period of 10 ms this costs 7 % of a core.
+SPIN_NS = 700_000
 
 
 class Clock(ABC):
