@@ -6,7 +6,9 @@ from stiction.controller.laws.tuning import MotorModel
 from stiction.kernel import kernel
 from stiction.records import Record, fill, layout
 
-# Friction falls as a rig warms up, so it may coast this much further than it was measured to.
+# Friction may be lower than it was measured by this share: the rig is warm, or at an easy spot.
+EASE = 0.25
+# So it may coast this much further than it was measured to.
 COAST_MARGIN = 1.5
 BISECTIONS = 11
 
@@ -47,7 +49,9 @@ def describe_end(
     fill(end, speed_kept=math.exp(-viscous * held_s), reach_s=reach_s, reach_s2=(held_s - reach_s) / viscous)
     fill(end, running=coulomb + load, drag=drag, dead_zone=max(coulomb - drag, 0.0))
     fill(end, breakaway=breakaway + load, friction=breakaway, spring=model.spring)
-    fill(end, braking=model.gain * max(drag + load, drag if brake else 0.25 * drag))
+    # The margin must also cover what a load leaves of a friction that has eased.
+    slowing = min(drag + load, COAST_MARGIN * ((1.0 - EASE) * drag + load))
+    fill(end, braking=model.gain * max(slowing, drag if brake else 0.25 * drag))
 
 
 @kernel

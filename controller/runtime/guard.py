@@ -26,6 +26,8 @@ WILD_SCORE = 3.5
 STALL_S = 0.4
 # Near an end, the cap on the command rises by the breakaway friction in this time while the shaft sticks.
 NUDGE_S = 0.2
+# While it moves, the cap rises by the resistance that was seen over this time.
+RESISTED_S = 0.2
 # The count is in doubt if it may hide this share of the travel, with the error at this share of its limit.
 DOUBTED_TRAVEL = 0.02
 DOUBTED_ERROR = 0.1
@@ -42,6 +44,7 @@ WATCH = layout(
     still_s=float,
     nudged_s=float,  # Still, with its command cut down.
     stalled_s=float,  # Still, with a command that should move anything.
+    resisted=float,  # How much less than the model says a capped command has been seen to achieve.
     reference=float,  # At the last sample.
     ghost_low=GHOST,
     ghost_high=GHOST,
@@ -105,7 +108,7 @@ def start_watching(guard: Record, odometer: Record) -> None:
         watch, position = guard.watches[axis], odometer.position[axis]
         watch.fast_ticks, watch.doomed_ticks, watch.limited = 0, 0, False
         watch.anchor = watch.moved_to = watch.reference = position
-        watch.still_s = watch.nudged_s = watch.stalled_s = 0.0
+        watch.still_s = watch.nudged_s = watch.stalled_s = watch.resisted = 0.0
         watch.stopped_by = watch.wanted = watch.command = 0.0
         watch.mirror.direction = watch.mirror.gained = watch.mirror.defied_s = 0.0
         sight_ghost(watch.ghost_low, guard.low, position, 0.0)
@@ -202,6 +205,18 @@ def _follow_ghosts(guard: Record, watch: Record, odometer: Record, axis: int, mo
 
 
 @kernel
+def _measure_resistance(guard: Record, watch: Record, odometer: Record, axis: int) -> None:
+    """The cap comes from the model. Under an added load it would keep the axis from following at all."""
+    end = guard.high if watch.command > 0.0 else guard.low
+    toward, shortfall = end.sign * odometer.speed[axis], 0.0
+    if watch.limited and toward > 0.0:
+        achieved = end.sign * odometer.speed_gained[axis] / guard.period_s + end.viscous * toward
+        shortfall = net_push(end, odometer.position[axis], watch.command) - end.running - achieved / end.gain
+    resisted = watch.resisted + (shortfall - watch.resisted) * guard.period_s / (RESISTED_S + guard.period_s)
+    watch.resisted = clip(resisted, 0.0, end.friction) if toward > 0.0 else 0.0
+
+
+@kernel
 def _is_settled(guard: Record, watch: Record, position: float, error: float) -> bool:
     """A shaft that was seen to stop on its set-point is stuck, even if friction has risen."""
     before, watch.reference = watch.reference, position + error
@@ -248,6 +263,8 @@ def check_motion(guard: Record, odometer: Record, axis: int, error: float, elaps
             _check_runaway(guard, watch, odometer, axis, error)
     if not guard.checks_coasting:
         return
+    if moved:
+        _measure_resistance(guard, watch, odometer, axis)
     if _is_settled(guard, watch, position, error) and not moved:
         watch.ghost_low.speed = watch.ghost_high.speed = 0.0
     else:
@@ -282,7 +299,8 @@ def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, comm
     ahead, behind = (guard.high, guard.low) if command > 0.0 else (guard.low, guard.high)
     noticed_s = guard.reaction_s + guard.period_s + odometer.age_s
     # The host falls silent, or the motor's wires are swapped.
-    safe = most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s)
+    resisted = watch.resisted if command * watch.command > 0.0 else 0.0
+    safe = min(resisted + most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s), push)
     safe = most_push(behind, position, speed, safe, noticed_s)
     # No command that frees a stuck shaft is safe right at an end, and it must still be able to leave.
     if abs(speed) <= guard.flicker / guard.period_s:

@@ -2,12 +2,10 @@
 
 import math
 
-from stiction.controller.runtime.coasting import COAST_MARGIN, net_push, room, run_out
+from stiction.controller.runtime.coasting import COAST_MARGIN, EASE, net_push, room, run_out
 from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
 
-# Friction may be lower than it was measured by this share: the rig is warm, or at an easy spot.
-EASE = 0.25
 # The shares of the room that is left which the first try to move a still shaft may use, and each later one.
 FIRST_SHARE = 0.8
 LATER_SHARE = 0.25
@@ -16,6 +14,8 @@ HARDER = 0.1
 HARDEST = 0.5
 # Where a load outweighs friction, a brake must grip within this time of zero command.
 BRAKE_S = 0.05
+# There even the shortest try is long, so the first may use only this share.
+FALLING_SHARE = 0.5
 
 # A shaft that goes as far toward one end as the commands since the last sign of life could take it.
 GHOST = layout(
@@ -41,7 +41,8 @@ MIRROR = layout(
 def sight_ghost(ghost: Record, end: Record, position: float, toward: float) -> None:
     """The encoder is alive, so the ghost is where the shaft is."""
     ghost.position, ghost.speed = position, max(toward, 0.0)
-    ghost.kept_room, ghost.paused = (1.0 - FIRST_SHARE) * room(end, position), False
+    share = FALLING_SHARE if _sliding_acceleration(ghost, end, 0.0) > 0.0 else FIRST_SHARE
+    ghost.kept_room, ghost.paused = (1.0 - share) * room(end, position), False
     ghost.tried, ghost.idle_s = math.inf, 0.0
 
 
@@ -66,8 +67,9 @@ def follow_ghost(ghost: Record, end: Record, command: float, elapsed_s: float) -
     acceleration = _acceleration(ghost, end, command)
     if ghost.idle_s > BRAKE_S:
         acceleration = min(acceleration, -end.braking / COAST_MARGIN)
-    ghost.speed = max((ghost.speed + acceleration * elapsed_s) / (1.0 + end.viscous * elapsed_s), 0.0)
-    ghost.position += end.sign * ghost.speed * elapsed_s
+    speed = max((ghost.speed + acceleration * elapsed_s) / (1.0 + end.viscous * elapsed_s), 0.0)
+    ghost.position += end.sign * max(speed, ghost.speed) * elapsed_s
+    ghost.speed = speed
 
 
 @kernel
