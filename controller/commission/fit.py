@@ -1,4 +1,4 @@
-"""From traces to the basic model and the richer ones. `tune` and `identify` both start here."""
+"""From traces to the basic model and the richer ones."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from stiction.controller.commission.fit_model import Fit, Model
-from stiction.controller.commission.fit_regression import find_polarity, regress, support
+from stiction.controller.commission.fit_regression import regress, support
 from stiction.controller.commission.trace import (
     MIN_SAMPLES,
     Trace,
@@ -24,55 +24,22 @@ if TYPE_CHECKING:
 _STEADY_TERMS = ("viscous", "viscous_skew", "coulomb", "offset", "spring")
 
 
-def fit_basic(traces: list[Trace], polarity: Literal[-1, 1] | None = None) -> Fit:
-    """`command = inertia*a + viscous*v + coulomb*sign(v) + offset`, with the polarity and lag found too.
+def fit_basic(traces: list[Trace]) -> Fit:
+    """`command = inertia*a + viscous*v + coulomb*sign(v) + offset`, from traces of positive polarity.
 
     Only the terms in `intervals` were fitted: see `Support.terms`.
     """
-    polarity, traces, terms = _prepare(traces, polarity)
+    terms = _fittable_terms(traces)
     rough, stands = regress(traces, terms)
     if rough is None or not stands:
         search, rough = _rough_fit(traces, terms, rough)
         if sliding := _sliding_stretches(traces, rough.model):
             search, rough = _rough_fit(sliding, terms, rough)
         rough = polish(search, rough, for_simulation=True)
-    return replace(rough, polarity=polarity, noise=_noise(traces))
+    return rough
 
 
-def fit_motor(traces: list[Trace], spring: bool = False) -> Fit:
-    """The basic terms and lag, from position traces, and each richer part that explains enough.
-
-    Those are breakaway each way with the Stribeck speed, pre-sliding, a dead zone in the driver, and a
-    spring if `spring` allows one.
-    """
-    polarity, traces, terms = _prepare(traces)
-    search, fit = _rough_fit(traces, terms, regress(traces, terms)[0])
-    parts = [add_stribeck, add_presliding, add_dead_zone, *[add_spring] * spring]
-    # One part can hide another, so those that did not earn their place get a second try.
-    for _ in range(2):
-        for add in parts.copy():
-            richer = add(search, fit)
-            if richer.misfit < 0.97 * fit.misfit:
-                fit = richer
-                parts.remove(add)
-    if fit.model.presliding and fit.model.stribeck_speed:  # The curve may only have stood in for pre-sliding.
-        flat = replace(fit.model, peak_forward=1.0, peak_backward=1.0, stribeck_speed=0.0)
-        plain = search.refine(
-            flat, [term for term in fit.intervals if not term.startswith(("peak", "stribeck"))]
-        )
-        fit = fit if fit.misfit < 0.97 * plain.misfit else plain
-    # `MotorModel` has no ripple, but a fit that knows of it gets the other terms closer.
-    rippled = add_ripple(search, fit)
-    fit = rippled if rippled.misfit < 0.9 * fit.misfit else fit
-    if fit.model.presliding:
-        other = add_presliding(search, fit, "maxwell-slip")
-        fit = other if other.misfit < 0.9 * fit.misfit else fit
-    return replace(polish(search, fit), polarity=polarity, noise=_noise(traces))
-
-
-def _prepare(
-    traces: list[Trace], polarity: Literal[-1, 1] | None = None
-) -> tuple[Literal[-1, 1], list[Trace], tuple[str, ...]]:
+def _fittable_terms(traces: list[Trace]) -> tuple[str, ...]:
     can = support(traces)
     if not can.command_varies:
         raise InputError(
@@ -84,12 +51,7 @@ def _prepare(
             "The axis never moves by more than the noise, so there is nothing to fit. Check the position or "
             "speed column, and log larger commands."
         )
-    polarity = polarity or find_polarity(traces)
-    return polarity, [trace if polarity > 0 else trace.flipped() for trace in traces], can.terms
-
-
-def _noise(traces: list[Trace]) -> float:
-    return math.sqrt(sum(trace.noise**2 * len(trace) for trace in traces) / sum(map(len, traces)))
+    return can.terms
 
 
 def start_search(traces: list[Trace], model: Model) -> "Search":

@@ -103,7 +103,7 @@ def identify(
     traces = _thinned(_wired_alike(logs, notes), notes)
     polarity = find_polarity(traces)
     traces = [trace if polarity > 0 else trace.mirrored() for trace in traces]
-    basic = fit_basic(traces, polarity=1)
+    basic = fit_basic(traces)
     found = Identification(logs, traces, polarity, basic, notes=notes)
     figures = found.figures(basic)
     if figures["inertia"] is None and figures["viscous"] is None and figures.get("coulomb") is None:
@@ -216,10 +216,21 @@ def _caveats(found: Identification) -> list[str]:
             "the two together. To part them, log both directions."
         )
     unsure: dict[str, list[str]] = {}
-    for term, value in (found.figures(found.best) | found.figures(found.basic)).items():
-        if value is None:
+    basic = found.figures(found.basic)
+    for term, value in (basic | found.figures(found.best)).items():
+        if basic.get(term, value) is None:
             unsure.setdefault(_EXPERIMENTS[term], []).append(term)
+        elif value is None:
+            unsure.setdefault(_EXPERIMENTS[term], []).append(f"the richer model's {term}")
     notes += [f"The data do not settle {', '.join(terms)}. For that, {how}." for how, terms in unsure.items()]
+    if found.ranking and not found.traces[0].is_position:
+        error = min(one.error for one in found.ranking.candidates if one.fit)
+        noise = max(trace.noise for trace in found.ranking.held_out)
+        if error > 2 * noise + 0.05 * top_speed(found.traces):
+            notes.append(
+                "No friction model follows this log closely, so take the figures as rough. Speed may not be "
+                "in proportion to the command, as with a driver that lets the motor coast between pulses."
+            )
     if found.ranking and not any(np.ptp(trace.command) for trace in found.ranking.held_out):
         notes.append(
             f"The command is constant in the held-out data, so the ranking says little. For more, {_STEPS}."

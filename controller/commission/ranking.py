@@ -92,10 +92,15 @@ def _friction_models(search: Search, basic: Fit) -> Iterator[tuple[str, Fit]]:
     extras = {"dead zone": fit.add_dead_zone}
     if search.traces[0].is_position:
         extras |= {"spring": fit.add_spring, "ripple": fit.add_ripple}
-    for part, add in extras.items():
-        richer = add(search, best)
+    # One part can hide another, so each that earns its place gives those before it a second try.
+    waiting = list(extras)
+    while waiting:
+        part = waiting.pop(0)
+        richer = extras[part](search, best)
         if richer.misfit < _WORTHWHILE * best.misfit:
             yield (name := f"{name} + {part}"), (best := richer)
+            del extras[part]
+            waiting += [other for other in extras if other not in waiting]
 
 
 def rank(traces: list[Trace], basic: Model, progress: Callable[[str], None]) -> Ranking | None:
@@ -110,7 +115,7 @@ def rank(traces: list[Trace], basic: Model, progress: Callable[[str], None]) -> 
         candidates.append(Candidate(name, simulator, simulation_error(simulator, held), found))
         progress(name)
 
-    first = fit.fit_basic(kept, polarity=1)
+    first = fit.fit_basic(kept)
     enter("basic", partial(simulate, first.model), first)
     search = fit.start_search(kept, first.model)
     for name, rough in _friction_models(search, first):

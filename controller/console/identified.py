@@ -38,7 +38,7 @@ def describe_log(log: Log) -> dict[str, Any]:
 
 def summary(found: Identification) -> dict[str, Any]:
     """The basic model's terms stand at the top level. A figure that the data do not support is None."""
-    result = _terms(found, found.basic) | {
+    result: dict[str, Any] = _terms(found, found.basic) | {
         "polarity": found.polarity,
         "dead_band": found.dead_band and found.dead_band._asdict(),
         "unit": found.logs[0].unit,

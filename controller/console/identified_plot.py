@@ -78,7 +78,9 @@ def _ranking(axes: "Axes", found: Identification) -> None:
     colours = [COLOURS[0] if one.name == found.ranking.chosen else REFERENCE for one in ranked]
     names = [one.name for one in ranked]
     bars = axes.barh(names, [one.error for one in ranked], color=colours)
-    axes.bar_label(bars, fmt="%.3g", padding=2)
+    axes.bar_label(
+        bars, fmt=lambda error: f"{error:,.0f}" if 100 < error < 1e6 else f"{error:.3g}", padding=2
+    )
     axes.set_xlabel(f"RMS, {_measurement(found)}")
     axes.margins(x=0.3)
     axes.locator_params(axis="x", nbins=3)

@@ -5,9 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from stiction.controller.commission.fit import fit_basic, fit_motor
+from stiction.controller.commission.fit import fit_basic
 from stiction.controller.commission.fit_model import Model
+from stiction.controller.commission.fit_regression import find_polarity
 from stiction.controller.commission.fit_simulation import needed_command, simulate
+from stiction.controller.commission.ranking import rank
 from stiction.controller.commission.trace import Trace
 from stiction.controller.laws.tuning import MotorModel
 from stiction.controller.supervisor.twin import twin_plant
@@ -41,8 +43,9 @@ def test_intervals_cover_the_truth_without_being_loose():
 
 
 def test_polarity_and_lag_are_found():
-    fit = fit_basic([motor_log(resolution=0.01, lag_s=0.007).flipped()])
-    assert fit.polarity == -1
+    trace = motor_log(resolution=0.01, lag_s=0.007)
+    assert (find_polarity([trace]), find_polarity([trace.mirrored()])) == (1, -1)
+    fit = fit_basic([trace])
     assert fit.model.lag_s == pytest.approx(0.007, abs=5e-4)
     assert fit.model.coulomb == pytest.approx(0.3, rel=0.01)
 
@@ -73,7 +76,7 @@ def closed_loop(model, counts_per_unit):
         position[tick] = ports["count"][0] / counts_per_unit
         error = reference[tick] - position[tick]
         push = command[tick] + (625 * error + 3000 * (error - last)) / model.gain
-        ports["command"][0] = command[tick] = model.polarity * np.clip(push, -1, 1)
+        ports["command"][0] = command[tick] = np.clip(push, -1, 1)
         plant.advance(plant.state, 0.01)
         last = error
     return Trace(time_s, command, position)
@@ -92,7 +95,6 @@ LEVELS = {
     [
         MotorModel(gain=500, viscous=16, lag_s=0.005, stribeck_speed=0.5, presliding=0.002, **LEVELS),
         MotorModel(
-            polarity=-1,
             gain=200,
             viscous=8,
             lag_s=0.012,
@@ -102,10 +104,10 @@ LEVELS = {
             **LEVELS,
         ),
     ],
-    ids=["pre-sliding", "reversed, dead zone and spring"],
+    ids=["pre-sliding", "dead zone and spring"],
 )
 def test_a_twin_fitted_again_gives_its_model_back(truth):
-    found = fit_motor([closed_loop(truth, 1300)], spring=True).motor_model()
+    traces = [closed_loop(truth, 1300)]
+    found = rank(traces, fit_basic(traces).model, lambda name: None).fit.motor_model()
     for term in set(truth.__struct_fields__) - {"noise"}:
         assert getattr(found, term) == pytest.approx(getattr(truth, term), rel=0.1, abs=1e-4), term
-    assert found.noise < 1 / 1300
