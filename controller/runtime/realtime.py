@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import os
+import re
 import resource
 from pathlib import Path
 
@@ -24,9 +25,10 @@ def raise_priority() -> list[str]:
     except OSError:
         # Without priority, a pinned process would only wait for its core while another is free.
         return ["real-time priority"]
-    # One core alone is the user's own choice, as when two rigs are each given theirs.
-    cores = os.sched_getaffinity(0)
-    for core in (*(isolated_cores() if len(cores) > 1 else ()), max(cores)):
+    isolated = ""
+    with contextlib.suppress(OSError):
+        isolated = Path("/sys/devices/system/cpu/isolated").read_text()
+    for core in rank_cores(os.sched_getaffinity(0), isolated, os.cpu_count() or 1):
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, {core})
             return []
@@ -71,9 +73,10 @@ def _process_fields(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
-def isolated_cores() -> list[int]:
-    """The last core that `isolcpus` keeps free, if there is one."""
-    with contextlib.suppress(OSError, ValueError):
-        listed = Path("/sys/devices/system/cpu/isolated").read_text()
-        return [int(listed.replace("-", ",").split(",")[-1])]
-    return []
+def rank_cores(allowed: set[int], isolated: str, count: int) -> list[int]:
+    """Where the loop should run, best first. `isolated` lists what `isolcpus` keeps free, as in 1,3-5."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", isolated)
+    free = {core for first, last in spans for core in range(int(first), int(last or first) + 1)}
+    # If other cores are barred too, the user has chosen, as when two rigs are each given their own.
+    chosen = len(allowed | free) < count
+    return [max(free), max(allowed)] if free and not chosen else [max(allowed)]
