@@ -33,8 +33,10 @@ def find_dead_band(traces: list[Trace], settling_s: float) -> DeadBand | None:
         direction, size = trace.direction(top), np.abs(trace.command)
         driven = np.where(direction * trace.command > 0, size, np.inf)
         least, most = _running_least(driven, width), -_running_least(-driven, width)
-        # Under a command that falls fast, the axis is only coasting.
-        moving = min(moving, np.where(least > 0.9 * most, least, most).min(initial=np.inf))
+        # While the speed or the command falls fast, the axis may only be coasting.
+        pace = np.abs(trace.speed)
+        steady = _running_least(pace, width) > -0.3 * _running_least(-pace, width)
+        moving = min(moving, np.where(least > 0.9 * most, least, most)[steady].min(initial=np.inf))
         for sign in (1, -1):
             held = np.where(direction == 0, sign * trace.command, 0.0)
             still = max(still, _running_least(held, width).max(initial=0.0))

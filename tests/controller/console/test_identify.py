@@ -115,6 +115,12 @@ def test_a_log_too_slow_for_its_motor_gives_no_inertia():
     assert "ten or more samples to a time constant" in " ".join(found["notes"])
 
 
+def test_coasting_does_not_pass_for_the_end_of_the_dead_band():
+    band = identify(saved(samples=20_000), "--basic")["dead_band"]
+    # The true edges are 0.22 forward and 0.38 backward.
+    assert band == pytest.approx({"keeps_moving_from": 0.22, "stays_still_up_to": 0.38}, abs=0.07)
+
+
 def test_a_very_long_log_is_fitted_in_stretches(monkeypatch):
     monkeypatch.setattr(identification, "MAX_SAMPLES", 3000)
     found = identify(saved(samples=6000), "--basic")
