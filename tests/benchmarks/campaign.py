@@ -79,6 +79,7 @@ def campaign(count, each, first_seed, real_time=False, make=fleet_subject):
     for number in range(count):
         if number % each == 0:
             name, subject = next(rigs)
+            print(f"{number} done, {len(failed)} failed. Next: {name}", file=sys.stderr)
         law = LAWS[number % len(LAWS)]
         trial = draw_trial(100 * first_seed + number, DURATION_S)
         verdict = judge(dataclasses.replace(subject, law=law), trial, real_time)
