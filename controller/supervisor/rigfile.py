@@ -17,7 +17,7 @@ from stiction.controller.runtime.limits import Limits
 from stiction.controller.supervisor.locate import BUILT_IN_FOLDER, locate_rig
 from stiction.controller.supervisor.plugins import anchor, is_plugin
 from stiction.errors import InputError
-from stiction.firmware_bridge.settings import RigSettings
+from stiction.firmware_bridge.settings import DRIVERS, RigSettings
 from stiction.settings import Positive, Settings
 from stiction.sim.settings import PlantSettings
 from stiction.storage import state_folder
@@ -118,6 +118,8 @@ def _parse(path: Path, text: str) -> RigFile:
     for key, value in _numbers("", tables):
         if not math.isfinite(value):
             raise ValueError(f"{key} = {value} is not a finite number. Give one, or leave the key out")
+    if isinstance(rig := tables.get("rig"), dict) and str(rig.get("driver")).lower() in DRIVERS:
+        rig["driver"] = rig["driver"].lower()
     plugin = None
     if isinstance(sim := tables.get("sim"), dict) and is_plugin(str(sim.setdefault("plant", "motor"))):
         plugin = PluginPlant(anchor(str(sim.pop("plant")), path.parent), tables.pop("sim"))
@@ -166,7 +168,7 @@ def _explain(message: str) -> str:
         remedy = f"Did you mean {close[0]}?" if close else "Remove it."
         return f"unknown key {unknown[1]!r} in {table}. {remedy} Its keys are {', '.join(known)}"
     if missing := re.fullmatch(r"Object missing required field `(.*)`", problem):
-        return f"{table} lacks {missing[1]}. Add it"
+        return f"{table} lacks {missing[1]}. Add it" if place else f"it has no [{missing[1]}] table. Add one"
     if problem.startswith(("Expected", "Invalid")):
         allowed = _choices(place)
         remedy = f"Use {' or '.join(allowed)}" if allowed and problem.startswith("Invalid") else "Correct it"

@@ -38,7 +38,7 @@ def test_the_built_in_rigs_load(name):
 
 
 def test_the_minimal_file_is_complete_also_as_notepad_saves_it():
-    rig = load(MINIMAL.replace("\n", "\r\n"), "utf-8-sig")
+    rig = load(MINIMAL.replace("\n", "\r\n").replace('"modbus"', '"Modbus"'), "utf-8-sig")
     assert (rig.name, rig.limits.travel, rig.rig.period_s, rig.run.law) == (
         "bench",
         (-3, 3),
