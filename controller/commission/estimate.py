@@ -158,7 +158,10 @@ class Estimator:
             )
         if not found.model.inertia > 0:
             raise RefusedError(_UNSTEADY)
-        return replace(found, model=replace(found.model, coulomb=max(found.model.coulomb, _NO_FRICTION)))
+        model = replace(found.model, coulomb=max(found.model.coulomb, _NO_FRICTION))
+        if abs(model.spring) * stroke < 0.05 * model.coulomb:
+            model = replace(model, spring=0.0, offset=model.offset + model.spring * float(position.mean()))
+        return replace(found, model=model)
 
     def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:
         """The whole model."""

@@ -67,6 +67,7 @@ SHUTTLE = layout(
     switch=int,
     until_index=bool,
     found_at=float,
+    linger_s=float,  # It goes on for so long after that.
     # Where things stand.
     direction=float,
     wanted=float,
@@ -167,7 +168,7 @@ def _nudge(state: Record, signals: Record, speed: float) -> float:
 
 @kernel
 def _calm_down(state: Record, feedback: float, time_s: float) -> None:
-    """Large feedback that swings from one sign to the other means that the motor is quicker than its model."""
+    """Large feedback that swings from one sign to the other means a motor quicker than its model."""
     if abs(feedback) > 0.3 * state.ceiling:
         if feedback * state.swing < 0.0 and time_s - state.swing_s < 2.0 * state.reaction_s:
             state.boldness *= 0.5
@@ -180,7 +181,9 @@ def shuttle_step(state: Record, signals: Record) -> None:
     speed = _read_speed(state.speedometer, signals)
     if signals.fresh and math.isnan(state.found_at) and _has_found(state, signals):
         # It happened at some time during the last tick.
-        state.found_at, state.stop_s = position - 0.5 * period_s * speed, 0.0
+        state.found_at, state.stop_s = position - 0.5 * period_s * speed, signals.time_s + state.linger_s
+    if signals.limit_switch == state.direction:
+        state.stop_s = 0.0
     ahead = state.high if state.direction > 0.0 else state.low
     step = state.script[int(signals.time_s / state.step_s + 0.5) % SCRIPT_STEPS]
     # It may yet gain speed, and the dither adds to that, before a turn takes effect.

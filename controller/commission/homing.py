@@ -66,6 +66,8 @@ class _Homer:
         while speed * reaction_s + max(coast(end, speed) for end in both) > OVERRUN_SHARE * reach:
             speed *= 0.9
         self.speed = speed
+        # It must get far enough past a mark not to fall back over it when the command ends.
+        self.spring_back = 5 * (model.presliding + trials.flicker)
         self._rest()
 
     def _rest(self) -> None:
@@ -87,6 +89,7 @@ class _Homer:
             stop_s=min(2 * distance / speed + 2.0, MAX_SEARCH_S),
             switch=self.switch,
             until_index=until_index,
+            linger_s=self.spring_back / speed,
         )
         trials.run(law)
         self._rest()
@@ -101,8 +104,8 @@ class _Homer:
             )
         if not self.switch:
             raise RefusedError(
-                f"No switch opened within {self.reach:.4g} toward the {_END_NAMES[direction]} end. Check its wire "
-                "and that the driver reports it, or home by hand."
+                f"No switch opened within {self.reach:.4g} toward the {_END_NAMES[direction]} end. "
+                "Check its wire and that the driver reports it, or home by hand."
             )
 
     def leave_switch(self) -> float:
@@ -121,7 +124,7 @@ class _Homer:
         if math.isnan(self.roll(direction, self.reach, self.speed, until_index=True)) or self.switch:
             cause = "before a limit switch opened" if self.switch else f"within {self.reach:.4g}"
             raise RefusedError(
-                f"No index passed {cause}. Check its wire and that the driver reports it, or search the other way."
+                f"No index passed {cause}. Check that it is wired and reported, or search the other way."
             )
         mark = self.roll(-direction, CLEARANCE_SHARE * self.reach, SLOW * self.speed, until_index=True)
         if math.isnan(mark) or self.switch:

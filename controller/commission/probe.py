@@ -45,7 +45,7 @@ def listen(trials: Trials) -> None:
     nearest = min(trials.room(1), trials.room(-1))
     if nearest < 20 * trials.flicker or nearest < 0.01 * (trials.room(1) + trials.room(-1)):
         raise RefusedError(
-            f"The axis stands {nearest:.3g} from the end of its travel, and the first push may go either way. "
+            f"The axis stands {nearest:.3g} from an end of its travel, and a first push may go either way. "
             "Move it toward the middle by hand and say where it is with `stiction home --position`."
         )
 
@@ -75,8 +75,8 @@ def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
             if min(side.top_pushes for side in sides):
                 break
             raise RefusedError(
-                f"The axis did not move freely both ways in {PROBE_S:g} s. Look for a jam, a hard stop inside "
-                "limits.position, or a load that the motor can barely lift."
+                f"The axis did not move freely both ways in {PROBE_S:g} s. Look for a jam, a hard stop "
+                "inside limits.position, or a load that the motor can barely lift."
             )
         falls = sides[0].heading == sides[1].heading != 0
         known = sides[0].heading == -sides[1].heading != 0

@@ -69,7 +69,7 @@ class Regression:
         return len(self.rows) >= MIN_ROWS and min(np.sum(self.sign > 0), np.sum(self.sign < 0)) >= 3
 
     def weigh(self, disturbance: float, viscous: float = 0.0) -> float:
-        """Set the weights for this size of disturbance over noise. Returns the covariance's log-determinant."""
+        """Weigh for this size of disturbance over noise. Returns the covariance's log-determinant."""
         before, after = 1 - viscous * self.period_s / 2, 1 + viscous * self.period_s / 2
         by_gap = np.array(
             [4 + before**2 + after**2 + disturbance**2, -2 * (before + after), before * after, 0]
@@ -161,13 +161,13 @@ class Regression:
         self.drive = self._with_best_lag(self.drive)
 
     def find_dead_zone(self) -> None:
-        """It shows wherever the command is zero or brakes. It cannot exceed the command that sustains sliding."""
+        """It shows where the command is zero or brakes, and is below the command that sustains sliding."""
         most = float(np.abs(self.command[self.rows] @ self.sign) / len(self.rows))
         sizes = np.linspace(0.05, 0.9, 8) * most
         drive = min((replace(self.drive, dead_zone=size) for size in sizes.tolist()), key=self.misfit)
         drive = self._polish(drive, dead_zone=(0.0, most), lag_s=(0.0, drive.lag_s + self.period_s))
         self.drive = replace(self.drive, dead_zone=0.0)
-        if self._explains(self.misfit(drive), 0.01):
+        if drive.dead_zone > 0.01 * most and self._explains(self.misfit(drive), 0.01):
             self.drive = drive
 
     def find_ramp(self) -> None:
@@ -208,7 +208,7 @@ class Regression:
         return bool(0.1 < ringing / gain < 10)
 
     def _explained_by(self, candidates: Floats) -> tuple[Floats, Floats]:
-        """For an array of rows by group by column: the misfit that each group removes, and its first weight."""
+        """For rows by groups by columns: the misfit that each group removes, and its first weight."""
         driven = np.linalg.qr(self._unexplained(self._driven(self.drive)))[0]
         columns = self._unexplained(candidates)
         columns = (columns - driven @ (driven.T @ columns)).reshape(candidates.shape).transpose(1, 2, 0)
@@ -230,7 +230,7 @@ class Regression:
         self._project()
 
     def find_stribeck(self) -> None:
-        """A wide curve passes for Coulomb and viscous friction, so it is narrowed until all three are sane."""
+        """A wide curve passes for Coulomb and viscous friction, so it is narrowed until all are sane."""
         size = np.abs(self.calm_speed)
         for widest in (1.2, 0.4, 0.15, 0.0):
             self.terms.pop("stribeck", None)
@@ -264,7 +264,7 @@ class Regression:
             self._add("spring", self.position)
 
     def find_wave(self, name: str) -> None:
-        """The strongest sine in position, of the "friction" or the "load". It is to leave their trends alone."""
+        """The strongest sine in position, of the "friction" or the "load"."""
         self.terms.pop(name, None)
         self._project()
         cycles = np.concatenate([np.arange(0.3, 6, 0.1), np.arange(6, 40, 0.25)])
@@ -278,6 +278,7 @@ class Regression:
                 rates[best],
                 rates[best] + np.linspace(-0.15, 0.15, 13) * math.tau / np.ptp(self.position),
             )
+        # Without its own trend, the wave leaves the mean friction and the spring as they were.
         places = np.linspace(self.position.min(), self.position.max(), 400)
         trend = np.polyfit(places, _waves(places, np.array([rate]))[:, 0], 1)
         self.waves[name] = lambda at: _waves(at, np.array([rate]))[:, 0] - np.outer(at, trend[0]) - trend[1]
@@ -333,7 +334,7 @@ def _waves(position: Floats, rates: Floats) -> Floats:
 def _sliding_rows(
     trace: Trace, valid: NDArray[np.bool_], noise: float, settle_distance: float
 ) -> NDArray[np.intp]:
-    """Ticks that, like both their neighbours, move one way, `settle_distance` or more after it last changed."""
+    """Ticks that move one way, as both their neighbours do, `settle_distance` or more after a stop."""
     speed, position = trace.speed, trace.measured
     least = max(0.04 * np.abs(speed).max(), 4 * noise / (trace.period_s * trace.width))
     sign = np.where(np.abs(speed) > least, np.sign(speed), 0.0)

@@ -112,7 +112,7 @@ class Trials:
             raise RefusedError(f"Stopped while {self.step}. {outcome.trip}")
         if isinstance(law, Shuttle) and law.state["stuck"]:
             raise RefusedError(
-                f"Stopped while {self.step}: the axis stuck at position {outcome.rows['position'][-1, 0]:.4g}. "
+                f"Stopped while {self.step}: the axis stuck at {outcome.rows['position'][-1, 0]:.4g}. "
                 "Look for a jam or a hard stop, a lost motor supply, or an unplugged encoder."
             )
         rows = outcome.rows

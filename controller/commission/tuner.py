@@ -126,8 +126,8 @@ def _check_zero_is_safe(sliding: Sliding, limits: Limits, explored: tuple[float,
         friction = model.coulomb + max(sliding.friction_at(position), 0.0)
         if load > friction + 0.002:
             raise RefusedError(
-                f"At position {position:.3g} gravity or a spring pulls with {load:.1%} of full command, and friction "
-                f"holds back only {friction:.1%}. {UNSAFE_AT_ZERO}"
+                f"At position {position:.3g} gravity or a spring pulls with {load:.1%} of full command, "
+                f"and friction holds back only {friction:.1%}. {UNSAFE_AT_ZERO}"
             )
 
 
@@ -140,8 +140,8 @@ def _notes(model: MotorModel, limits: Limits) -> list[str]:
             or -min(pulls) > model.coulomb_forward - model.dead_zone
         ):
             notes.append(
-                "If the load keeps growing toward the ends of the travel, it will move the axis there at zero "
-                "command. Check that by hand, and declare limits.rest_position if so."
+                "If the load keeps growing toward the ends of the travel, it will move the axis there at "
+                "zero command. Check that by hand, and declare limits.rest_position if so."
             )
     running = max(model.coulomb_forward + model.load, model.coulomb_backward - model.load)
     if running > limits.continuous_command and not limits.continuous_current_a:

@@ -95,7 +95,7 @@ def _silent_rolling(trials: Trials, watchdog_s: float) -> bool | None:
     doubt, drag = DOUBT * friction, model.viscous / model.gain
 
     def bounds(speed: float) -> tuple[float, float, float, float]:
-        """The most with a cut; and without one the least, the most with the coast after it, and the top speed."""
+        """With a cut, the most. Without: the least, the most with its coast, and the top speed."""
         distance, left = _reach(until_cut, speed, drag * speed + 2 * doubt)
         slowing = until_cut["braking"] + 0.5 * model.viscous * left
         after_s = silence_s - watchdog_s - model.lag_s

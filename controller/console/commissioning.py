@@ -73,7 +73,7 @@ def findings_text(rig_file: RigFile, findings: "Findings", files: dict[str, str]
         "lag": f"{model.lag_s * 1e3:.2f} ms",
         "gain": f"{model.gain:.4g} {unit}/s² at full command",
         "viscous": f"{model.viscous:.3g} /s",
-        "running": f"{model.coulomb_forward:.2%} forward, {model.coulomb_backward:.2%} backward, of full command",
+        "friction": f"{model.coulomb_forward:.2%} forward, {model.coulomb_backward:.2%} backward",
         "breakaway": f"{model.breakaway_forward:.2%} forward, {model.breakaway_backward:.2%} backward",
         "dead zone": model.dead_zone and f"{model.dead_zone:.2%}, which those levels include",
         "Stribeck": f"{model.stribeck_speed:.3g} {unit}/s"
@@ -88,13 +88,15 @@ def findings_text(rig_file: RigFile, findings: "Findings", files: dict[str, str]
         and f"{model.resonance_hz:.3g} Hz, damping {model.resonance_damping:.2f}",
         "noise": f"{model.noise * counts:.2f} counts RMS at rest",
         "coasting": f"{findings.coasting:.3g} {unit} from the speed limit",
-        "feedback": f"kp {gains.kp:.4g}, ki {gains.ki:.4g}, kd {gains.kd:.4g}, filter {gains.filter_s * 1e3:.2g} ms",
+        "feedback": f"kp {gains.kp:.4g}, ki {gains.ki:.4g}, kd {gains.kd:.4g}, "
+        f"filter {gains.filter_s * 1e3:.2g} ms",
         "margins": f"sensitivity peak {margins.sensitivity_peak:.2f}, gain {margins.gain_margin:.1f}, "
         f"phase {margins.phase_margin_deg:.0f}°, crossover {margins.crossover_hz:.1f} Hz",
         "watchdog": findings.watchdog,
         "explored": f"{findings.explored[0]:.3g} to {findings.explored[1]:.3g} {unit}, "
         f"up to {findings.top_speed:.3g} {unit}/s",
-        "rig time": f"{findings.rig_time_s:.0f} s, ending {abs(findings.end_offset):.2g} {unit} from the start",
+        "rig time": f"{findings.rig_time_s:.0f} s, "
+        f"ending {abs(findings.end_offset):.2g} {unit} from the start",
         **files,
     }
     notes = findings.notes + ["[gains] in the rig file override this feedback."] * bool(rig_file.gains)

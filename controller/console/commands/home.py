@@ -67,8 +67,8 @@ def command(
     _require_stored_origin(rig_file)
     reach, mark = _reach(rig_file, within, switch), "index" if index else "switch"
     confirm(
-        f"{rig_file.name} will move toward its {toward or 'low'} end for up to {reach:.4g} {unit}, with no travel "
-        "limits. Is everyone clear?",
+        f"{rig_file.name} will move toward its {toward or 'low'} end for up to {reach:.4g} {unit}, "
+        "with no travel limits. Is everyone clear?",
         yes,
     )
     search = Search(direction=1 if toward_high else -1, reach=reach, switch=switch, index=index)
@@ -82,7 +82,7 @@ def command(
 def _require_stored_origin(rig_file: "RigFile") -> None:
     if rig_file.simulated:
         raise InputError(
-            f"{rig_file.name} is simulated, and starts each run in the same place. Set sim.start_position instead."
+            f"{rig_file.name} is simulated, and each run starts afresh. Set sim.start_position instead."
         )
     if rig_file.limits.origin == "start":
         raise InputError('With limits.origin = "start" no origin is kept. Remove that line first.')

@@ -1,0 +1,177 @@
+"""`tune` and `home` on simulated rigs, on the virtual clock."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from msgspec.structs import replace as changed
+
+from stiction.controller.commission.homing import Search, find_mark
+from stiction.controller.commission.tuner import tune
+from stiction.controller.supervisor.rigfile import load_rig
+from stiction.errors import RefusedError
+from stiction.hil.faults import Injection
+from stiction.sim.motor_settings import Coupling, Load, SpeedLoop
+from tests.benchmarks.fleet import draw_path, draw_rig, true_model
+from tests.benchmarks.tuning import Watched, errors, true_peak
+
+
+def built_in(name="gearmotor", limits=(), drive=(), **plant):
+    rig_file = load_rig(name)
+    return replace(
+        draw_rig(0),
+        plant=changed(rig_file.sim, drive=changed(rig_file.sim.drive, **dict(drive)), **plant),
+        counts_per_unit=rig_file.rig.counts_per_unit,
+        limits=changed(rig_file.limits, **dict(limits)),
+    )
+
+
+def tuned(rig, *faults, current=True):
+    with Watched(rig, faults, current) as runner:
+        findings = tune(runner, rig.limits)
+    assert max(runner.used(rig.limits)) <= 1 and findings.rig_time_s <= 60
+    return findings, runner
+
+
+def refused(rig, message, *faults, current=True):
+    with Watched(rig, faults, current) as runner, pytest.raises(RefusedError, match=message):
+        tune(runner, rig.limits)
+    assert max(runner.used(rig.limits)) <= 1 and runner.clock.now_s() < 60
+    assert runner.plant.state["ports"]["command"][0] == 0
+    return runner
+
+
+def test_it_finds_the_gearmotor_wired_in_reverse():
+    rig = built_in(drive={"reversed": True})
+    findings, runner = tuned(rig)
+    model, wrong = findings.tuning.model, errors(rig, findings.tuning)
+    assert model.polarity == -1 and "current fell" in findings.watchdog
+    assert (model.coulomb_forward, model.coulomb_backward) == pytest.approx((0.08, 0.068), rel=0.04)
+    assert (model.breakaway_forward, model.breakaway_backward) == pytest.approx((0.128, 0.109), rel=0.08)
+    assert (model.gain, model.viscous) == pytest.approx((500, 16.7), rel=0.02)
+    assert abs(wrong["lag, ms"]) < 0.2 and abs(wrong["pre-sliding, %"]) < 25
+    assert model.stribeck_speed == pytest.approx(0.5, rel=0.35)
+    assert findings.margins.sensitivity_peak <= 2 and true_peak(rig, findings.tuning.gains) < 2.05
+    assert abs(runner.plant.state["ports"]["position"][0]) * rig.counts_per_unit < 4
+    # It starts gently: the first pushes go a few counts, on a command that rises slowly.
+    first = np.concatenate(runner.seen[:3])
+    assert np.abs(first["count"]).max() < 20 and np.diff(np.abs(first["command"][:, 0])).max() < 0.005
+
+
+# Between them: a pendulum, a spring, an endless axis, and a brake with backlash.
+@pytest.mark.parametrize("seed", [0, 2, 4, 18])
+def test_it_needs_no_setting_on_a_random_rig(seed):
+    rig = draw_rig(seed)
+    findings, _ = tuned(rig)
+    wrong = errors(rig, findings.tuning)
+    assert (
+        abs(wrong["gain, %"]) < 4 and abs(wrong["lag, ms"]) < 0.6 and abs(wrong["running friction, %"]) < 15
+    )
+    assert abs(findings.end_offset) < 0.02 * rig.span
+
+
+def test_the_feedback_allows_for_a_soft_coupling():
+    rig = built_in(inertia=0.0015, coupling=Coupling(inertia=0.0015, stiffness=18.5, damping=0.012))
+    tuning = tuned(rig)[0].tuning
+    assert tuning.model.resonance_hz == pytest.approx(25, rel=0.05)
+    assert true_peak(rig, tuning.gains) < 2.4
+
+
+def test_it_starts_near_an_end_keeps_to_the_current_and_rides_through_lost_replies():
+    rig = built_in(limits={"position": (-0.3, 6.0), "current_a": 2.0})
+    findings, _ = tuned(rig, Injection(kind="lost", chance=0.03))
+    assert findings.tuning.model.gain == pytest.approx(500, rel=0.03)
+
+
+@pytest.mark.parametrize("kind", ["supply-drop", "jam"])
+def test_a_motor_that_never_breaks_away_times_out(kind):
+    assert refused(built_in(), "did not move.*supply", Injection(kind=kind)).clock.now_s() < 5
+
+
+def test_a_command_limit_below_breakaway_is_named():
+    refused(built_in(limits={"command": 0.03}), "limits.command")
+
+
+def test_a_supply_that_drops_in_mid_sweep_stops_it():
+    refused(built_in(), "Stopped while sweeping.*supply", Injection(kind="supply-drop", at_s=20.0))
+
+
+@pytest.mark.parametrize("ramp_s", [0.2, 3.0])
+def test_a_drivers_own_ramp_is_found(ramp_s):
+    refused(built_in(), "ramps its output", Injection(kind="ramp", value=ramp_s))
+
+
+@pytest.mark.parametrize(("kp", "ki"), [(0.02, 0.3), (0.1, 3.0)])
+def test_a_drivers_own_speed_loop_is_found(kp, ki):
+    refused(built_in(drive={"speed_loop": SpeedLoop(top_speed=25.0, kp=kp, ki=ki)}), "loop of its own")
+
+
+@pytest.mark.parametrize("load", [Load(constant=0.21), Load(spring=0.08)], ids=["gravity", "spring"])
+def test_an_axis_that_moves_at_zero_command_is_refused(load):
+    refused(built_in(load=load), "brake = true")
+
+
+def test_with_no_current_to_read_the_watchdog_is_proved_by_rolling():
+    assert "slowed down" in tuned(built_in(), current=False)[0].watchdog
+
+
+@pytest.mark.parametrize("current", [True, False])
+def test_a_watchdog_that_never_fires_is_refused(current):
+    refused(built_in(), "kept driving", Injection(kind="dead-watchdog"), current=current)
+
+
+def test_a_start_at_the_very_end_is_refused_before_any_command():
+    runner = refused(built_in(limits={"position": (0.0, 6.0)}), "toward the middle")
+    assert not np.concatenate(runner.seen)["command"].any()
+
+
+LOW, HIGH = Injection(kind="limit-low", value=-7.0), Injection(kind="limit-high", value=4.0)
+INDEX = Injection(kind="index")  # At odd multiples of pi.
+
+
+def homed(search, *faults, start=0.0):
+    rig = built_in(start_position=start)
+    with Watched(rig, faults) as runner:
+        runner.set_position(100.0)  # Whatever the origin was, it says nothing.
+        mark = find_mark(runner, rig.limits, true_model(rig.plant), search)
+    return mark - 100.0 + start, np.concatenate(runner.seen)["position"][:, 0] - 100.0 + start
+
+
+@pytest.mark.parametrize(
+    ("direction", "start", "switch"), [(-1, 0.0, -7.0), (1, 0.0, 4.0), (1, 4.1, 4.0), (-1, 4.1, -7.0)]
+)
+def test_homing_finds_a_switch_and_ends_clear_of_it(direction, start, switch):
+    mark, path = homed(Search(direction=direction, reach=13.0, switch=True), LOW, HIGH, start=start)
+    assert mark == pytest.approx(switch, abs=0.005)
+    assert path.min() > -7.15 and path.max() < 4.15 and -6.7 < path[-1] < 3.7
+
+
+@pytest.mark.parametrize(("direction", "switch", "index"), [(1, False, math.pi), (-1, True, -math.pi)])
+def test_homing_finds_the_index(direction, switch, index):
+    mark, _ = homed(Search(direction=direction, reach=13.0, switch=switch, index=True), LOW, HIGH, INDEX)
+    assert mark == pytest.approx(index, abs=0.005)
+
+
+@pytest.mark.parametrize(
+    ("index", "faults", "message"),
+    [
+        (False, [], "No switch opened"),
+        (False, [Injection(kind="limit-high")], "stays open"),
+        (False, [Injection(kind="jam", at_s=1.0)], "jam"),
+        (True, [LOW], "No index passed before a limit switch"),
+    ],
+)
+def test_homing_that_finds_nothing_says_why(index, faults, message):
+    with pytest.raises(RefusedError, match=message):
+        homed(Search(direction=-1, reach=13.0, switch=not index, index=index), *faults)
+
+
+def test_the_fleet_covers_its_ranges_and_its_paths_fit_their_rigs():
+    rigs = [draw_rig(seed) for seed in range(120)]
+    assert draw_rig(7) == rigs[7] and len({rig.plant.friction.law for rig in rigs}) == 6
+    assert {rig.unit for rig in rigs} == {"rad", "m"}
+    for rig in rigs:
+        path = draw_path(rig).table
+        assert np.ptp(path) * rig.counts_per_unit >= 500 and 0.001 <= rig.plant.lag_s <= 0.012
+        assert np.abs(path).max() < (rig.limits.travel or (0, math.inf))[1]
