@@ -33,7 +33,8 @@ class Fault(enum.IntEnum):
     LOOP_LOST = 23
 
 
-_EXPLANATIONS = {
+# The message, and the remedy.
+EXPLANATIONS = {
     Fault.TRAVEL: (
         "position {value:.6g} is past the travel limit {limit:.6g}",
         "Move the axis back by hand, or run `stiction home` if the origin has moved.",
@@ -122,7 +123,7 @@ class Trip:
         return self.fault.name.lower()
 
     def __str__(self) -> str:
-        cause, remedy = _EXPLANATIONS[self.fault]
+        cause, remedy = EXPLANATIONS[self.fault]
         cause = cause.format(value=self.value, limit=self.limit)
         detail = f" ({self.detail})" if self.detail else ""
         return f"Fault {self.fault.value}, {self.name}: {cause}{detail}. {remedy}"

@@ -42,39 +42,43 @@ def device_for(rig_file, link):
     return None if link == SHIM else device_settings(rig_file.rig, link)
 
 
-def fleet_subject(seed, link):
-    """The fleet's rig of this seed, tuned through `link`."""
-    rig, gearmotor = draw_rig(seed), load_rig("gearmotor")
-    settings = replace(gearmotor.rig, unit=rig.unit, counts_per_unit=rig.counts_per_unit)
-    rig_file = dataclasses.replace(gearmotor, rig=settings, limits=rig.limits, sim=rig.plant, law={})
-    device = device_for(rig_file, link)
+def tune_through(rig, rig_file, device):
     with (
         staged(rig_file, device, Trial(), real_time=False) as stage,
         Loop(stage.rig, stage.clock, PERIOD_S, rig.counts_per_unit) as loop,
     ):
         tuning = tune(loop, rig.limits).tuning
-    path = draw_path(rig, duration_s=PATH_S)
-    tuned = {"model": tuning.model, "gains": tuning.gains}
-    return Subject(rig_file=rig_file, device=device, law=LAWS[0], path=path, duration_s=DURATION_S, **tuned)
+    return tuning.model, tuning.gains
 
 
-def subjects(first_seed, links, make=fleet_subject):
+def fleet_subject(seed, link, tuner):
+    """The fleet's rig of this seed, behind `link`."""
+    rig, gearmotor = draw_rig(seed), load_rig("gearmotor")
+    settings = replace(gearmotor.rig, unit=rig.unit, counts_per_unit=rig.counts_per_unit)
+    rig_file = dataclasses.replace(gearmotor, rig=settings, limits=rig.limits, sim=rig.plant, law={})
+    device = device_for(rig_file, link)
+    model, gains = tuner(rig, rig_file, device)
+    given = {"model": model, "gains": gains, "path": draw_path(rig, duration_s=PATH_S)}
+    return Subject(rig_file=rig_file, device=device, law=LAWS[0], duration_s=DURATION_S, **given)
+
+
+def subjects(first_seed, links, tuner):
     """Rigs with travel limits, each behind the next link. One that `tune` refuses is named and left out."""
     seed, made = first_seed, 0
     while True:
         link = links[made % len(links)]
         if draw_rig(seed).limits.travel:
             try:
-                yield f"rig {seed}, {link}", make(seed, link)
+                yield f"rig {seed}, {link}", fleet_subject(seed, link, tuner)
                 made += 1
             except RefusedError as error:
                 print(f"rig {seed}, {link}: not tuned. {error}", flush=True)
         seed += 1
 
 
-def campaign(count, each, first_seed, real_time=False, make=fleet_subject):
+def campaign(count, each, first_seed, real_time=False, tuner=tune_through):
     """`count` scenarios, `each` to a rig. Returns those that failed."""
-    rigs = subjects(first_seed, LINKS[1:] if real_time else LINKS, make)
+    rigs = subjects(first_seed, LINKS[1:] if real_time else LINKS, tuner)
     failed, endings = [], Counter()
     for number in range(count):
         if number % each == 0:
@@ -91,9 +95,9 @@ def campaign(count, each, first_seed, real_time=False, make=fleet_subject):
     return failed
 
 
-def ordinary(count, first_seed, make=fleet_subject):
+def ordinary(count, first_seed, tuner=tune_through):
     """Changes that must stop nothing, and what the guard's caps cost against running without them."""
-    rigs, stopped, costs = subjects(first_seed, (SHIM,), make), [], defaultdict(list)
+    rigs, stopped, costs = subjects(first_seed, (SHIM,), tuner), [], defaultdict(list)
     for name, subject in itertools.islice(rigs, count):
         rig_file, limits = subject.rig_file, subject.rig_file.limits
         truth, coupling = true_model(rig_file.sim), rig_file.sim.coupling
@@ -165,7 +169,7 @@ def main():
     parser.add_argument("--link", choices=PROTOCOLS, action="append", help="for endurance")
     asked = parser.parse_args()
     parts = {
-        "virtual": functools.partial(campaign, asked.count or 10_000, 125, asked.first),
+        "virtual": functools.partial(campaign, asked.count or 10_000, 250, asked.first),
         "real": functools.partial(campaign, asked.count or 200, 20, asked.first, real_time=True),
         "ordinary": functools.partial(ordinary, asked.count or 60, asked.first),
         "endurance": functools.partial(endure, asked.count or 8, asked.link or LINKS[1:]),

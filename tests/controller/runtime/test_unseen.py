@@ -1,0 +1,313 @@
+"""Dead encoders and swapped wires, against a plain model of the axis. `tests.benchmarks.mutants` runs these."""
+
+import itertools
+
+import pytest
+from msgspec.structs import replace
+
+from stiction.controller.runtime.faults import Fault
+from tests.guards import BREAKAWAY, COULOMB, COUNT, FLICKER, MODEL, PERIOD_S, Mass, Watched
+
+both_ways = pytest.mark.parametrize("sign", [-1, 1])
+approx = pytest.approx
+
+EASIEST = 0.75  # Of the measured friction.
+COUNT_SPEED = COUNT / PERIOD_S
+
+
+def ghost(axis, sign):
+    watch = axis.guard.watches[0]
+    return watch.ghost_high if sign > 0 else watch.ghost_low
+
+
+def tries(commands):
+    """The number of ticks and the largest command of each stretch that is not zero."""
+    stretches = [list(group) for on, group in itertools.groupby(commands, bool) if on]
+    return [(len(stretch), max(map(abs, stretch))) for stretch in stretches]
+
+
+def models(sign):
+    return {
+        "plain": MODEL,
+        "dead zone": replace(MODEL, dead_zone=0.06),
+        "load": replace(MODEL, load=-sign * 0.04),
+        "spring": replace(MODEL, spring=0.01),
+    }
+
+
+@both_ways
+@pytest.mark.parametrize("name", models(1))
+@pytest.mark.parametrize("rise", [0.002, 0.03])
+def test_a_dead_encoder_under_a_rising_command_stays_inside(sign, name, rise):
+    model = models(sign)[name]
+    axis, mass = Watched(sign * 1.0, model), Mass(sign * 1.0, model=model, grip=EASIEST)
+    for tick in range(600):
+        mass.drive(axis.tick(wanted=sign * min(rise * tick, 1.0), error=sign * 1.0))
+        if axis.fault:
+            break
+    mass.coast()
+    assert axis.fault == Fault.STALL and axis.guard.count_in_doubt
+    assert 2.0 < mass.reach - 0.01 < sign * ghost(axis, sign).position < 3.95
+
+
+@both_ways
+@pytest.mark.parametrize("name", models(1))
+@pytest.mark.parametrize("push", [0.3, 0.03, -0.03, -0.3])
+def test_the_ghost_moves_as_the_axis_would_at_its_easiest(sign, name, push):
+    model = models(sign)[name]
+    axis, mass = (
+        Watched(sign * 2.0, model, position=(-99.0, 99.0)),
+        Mass(sign * 2.0, model=model, grip=EASIEST),
+    )
+    for command in [0.4] * 20 + [push] * 6:
+        mass.drive(axis.tick(wanted=sign * command, error=1.0))
+    axis.tick(error=1.0)
+    assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.02)
+    assert 0.02 < sign * (ghost(axis, sign).position - mass.position) < 0.075
+
+
+@both_ways
+@pytest.mark.parametrize("share", [0.999, 1.001])
+def test_a_command_below_the_easiest_breakaway_is_never_withheld(sign, share):
+    axis, wanted = Watched(sign * 3.0), sign * share * EASIEST * BREAKAWAY
+    commands = [axis.tick(wanted=wanted, error=1.0) for _ in range(150)]
+    assert (commands == [wanted] * 150) == (share < 1) and not axis.fault
+
+
+@both_ways
+def test_the_first_try_uses_most_of_the_room_and_a_command_that_failed_gets_no_second(sign):
+    axis, mass = Watched(), Mass(grip=EASIEST)
+    commands = [axis.tick(wanted=sign * 0.2, error=1.0) for _ in range(200)]
+    [(ticks, _)] = tries(commands)
+    mass.drive(sign * 0.2, ticks * PERIOD_S).grip = 1.0
+    assert 0.72 * 4.0 < abs(mass.position) + 1.5 * mass.coast() < 0.8 * 4.0
+    assert axis.tick(wanted=sign * 0.1, error=1.0) == sign * 0.1
+    assert axis.tick(wanted=-sign * 0.2, error=1.0) == -sign * 0.2 and not axis.fault
+
+
+@both_ways
+@pytest.mark.parametrize(("harder", "given"), [(0.09, 0.0), (0.11, 0.11), (0.49, 0.49), (2.0, 0.5)])
+def test_a_later_try_is_harder_than_the_last_and_uses_a_quarter_of_what_is_left(sign, harder, given):
+    axis = Watched(position=(-40.0, 40.0))
+    for _ in range(400):
+        axis.tick(wanted=sign * 0.3, error=1.0)
+    left = 40.0 - sign * ghost(axis, sign).position
+    commands = [axis.tick(wanted=sign * (0.3 + harder * BREAKAWAY), error=1.0) for _ in range(39)]
+    assert commands[0] == approx(sign * (0.3 + given * BREAKAWAY) if given else 0.0)
+    if given:
+        mass = Mass(grip=EASIEST).drive(commands[0], tries(commands)[0][0] * PERIOD_S)
+        mass.grip = 1.0
+        assert 0.19 * left < abs(mass.position) + 1.5 * mass.coast() < 0.25 * left
+
+
+@both_ways
+def test_a_saturated_law_keeps_getting_tries(sign):
+    axis = Watched(model=replace(MODEL, viscous=80.0), command=0.5, position=(-0.3, 0.3))
+    commands = [axis.tick(wanted=sign * 0.5, error=1.0) for _ in range(40)]
+    assert len(tries(commands)) > 1
+
+
+@both_ways
+@pytest.mark.parametrize(("left", "freed"), [(0.008, True), (0.005, False)])
+def test_near_an_end_the_shortest_try_is_given_if_it_fits(sign, left, freed):
+    axis = Watched(sign * (4.0 - left))
+    axis.tick(error=1.0)
+    assert bool(axis.tick(wanted=sign * BREAKAWAY, error=1.0)) == freed
+
+
+@both_ways
+@pytest.mark.parametrize("grip", [1.0, 1.4, 2.0])
+@pytest.mark.parametrize("rise", [0.002, 0.02])
+def test_ordinary_stiction_is_freed_and_does_not_stop_it(sign, grip, rise):
+    axis, mass = Watched(), Mass(grip=grip)
+    for tick in range(300):
+        mass.drive(axis.tick(mass.position, sign * rise * tick, sign * 0.1))
+        if abs(mass.position) > 0.05:
+            break
+    assert not axis.fault and rise * tick < 1.5 * grip * BREAKAWAY + 0.05 + 6 * rise
+    assert axis.tick(mass.position, sign * 0.2, sign * 0.1) == sign * 0.2
+
+
+@both_ways
+@pytest.mark.parametrize("last_counts", [0, 1, 40])
+def test_an_encoder_that_dies_at_speed_stays_inside(sign, last_counts):
+    """The last step that it reports may be cut short, and with one channel dead it then flickers."""
+    axis = Watched()
+    axis.speed_up(sign * 8.0, wanted=sign * 0.2)
+    mass, dead_at = Mass(axis.position, sign * 8.0, grip=EASIEST), axis.position + sign * last_counts * COUNT
+    mass.drive(sign * 0.2)
+    for tick in range(200):
+        mass.drive(axis.tick(dead_at + sign * COUNT * (tick % 20 == 19), sign * 0.25, sign * 1.0))
+    assert 2.3 < mass.reach < 4.0 and mass.speed == 0
+
+
+@both_ways
+def test_a_sighting_counts_the_command_that_is_still_on_its_way(sign):
+    axis = Watched()
+    axis.move(sign * 20 * COUNT_SPEED, ticks=3, wanted=sign * 0.4)
+    mass = Mass(axis.position, sign * 20 * COUNT_SPEED, grip=EASIEST).drive(sign * 0.4)
+    assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.01)
+    assert (ghost(axis, -sign).speed, ghost(axis, -sign).position) == (0, axis.position)
+
+
+@both_ways
+def test_two_counts_prove_the_encoder_alive_and_one_does_not(sign):
+    axis = Watched()
+    axis.move(sign * COUNT_SPEED, ticks=5, error=1.0)
+    while axis.tick(wanted=sign * 0.2, error=1.0):
+        pass
+    assert axis.move(sign * COUNT_SPEED, wanted=sign * 0.2, error=1.0) == 0
+    assert axis.move(sign * COUNT_SPEED, wanted=sign * 0.2, error=1.0) == sign * 0.2
+
+
+@both_ways
+def test_braking_passes_while_the_ghost_coasts(sign):
+    axis = Watched()
+    while axis.tick(wanted=sign * 0.2, error=1.0):
+        pass
+    assert axis.tick(wanted=-sign * 0.02, error=1.0) == 0
+    assert axis.tick(wanted=-sign * 0.03, error=1.0) == -sign * 0.03
+
+
+@both_ways
+@pytest.mark.parametrize("holding", [0.01, -0.01])
+def test_a_load_that_outweighs_friction_cannot_run_away_unseen(sign, holding):
+    model = replace(MODEL, load=-sign * 0.25)
+    axis, mass, idle = Watched(model=model, brake=True), Mass(model=model, grip=EASIEST), 0
+    for _ in range(200):
+        command = axis.tick(wanted=sign * holding, error=1.0)
+        idle = 0 if command else idle + 1
+        mass.model = replace(model, load=0.0) if idle > 5 else model  # The weakest brake that will do.
+        mass.drive(command)
+    assert 1.2 < mass.reach < sign * ghost(axis, sign).position and mass.speed == 0
+    assert 1.6 < sign * ghost(axis, sign).position < 2.0
+
+
+def settle(sign, last_speed=COUNT_SPEED, **rig):
+    """An axis that has crept to a stop under a command well above its measured breakaway."""
+    axis = Watched(**rig)
+    axis.move(sign * last_speed, ticks=6, wanted=sign * 0.2)
+    return axis
+
+
+def holds(axis, wanted, error=0.0, drift=0.0):
+    return all(axis.tick(wanted=wanted, error=error + drift * tick) == wanted for tick in range(120))
+
+
+@both_ways
+def test_a_hold_on_the_set_point_is_left_alone_and_nothing_else_is(sign):
+    assert holds(settle(sign), sign * (0.2 + 0.09 * BREAKAWAY))
+    assert not holds(settle(sign), sign * (0.2 + 0.11 * BREAKAWAY))
+    assert holds(settle(sign), sign * 0.2, sign * FLICKER)
+    assert not holds(settle(sign), sign * 0.2, sign * 1.01 * FLICKER)
+    assert holds(settle(sign), sign * 0.2, drift=sign * 0.0009 * FLICKER)
+    assert not holds(settle(sign), sign * 0.2, drift=sign * 0.0011 * FLICKER)
+    assert holds(settle(sign, 6 * COUNT_SPEED), sign * 0.2)
+    assert not holds(settle(sign, 7 * COUNT_SPEED), sign * 0.2)
+
+
+@both_ways
+def test_a_hold_leaves_no_speed_behind(sign):
+    axis = settle(sign)
+    axis.tick(wanted=sign * 0.2)
+    assert ghost(axis, sign).speed == 0
+
+
+@both_ways
+def test_an_experiment_may_push_a_still_shaft_to_twice_its_breakaway(sign):
+    assert holds(Watched(job={"path": None}), sign * 1.99 * BREAKAWAY)
+    assert not holds(Watched(job={"path": None}), sign * 2.01 * BREAKAWAY)
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("ticks", "error", "flags", "doubted"),
+    [(10, 0.81, 0, False), (14, 0.81, 0, True), (14, 0.79, 0, False), (14, 0.79, 4, True)],
+)
+def test_the_count_is_doubted_once_it_may_hide_motion_and_the_axis_is_astray(
+    sign, ticks, error, flags, doubted
+):
+    axis = Watched(0.5)
+    for tick in range(1, ticks + 1):
+        axis.tick(wanted=sign * 0.2, error=sign * error, flags=flags * (tick == ticks))
+    assert axis.guard.count_in_doubt == doubted
+
+
+@both_ways
+def test_a_count_that_moves_as_told_is_not_doubted(sign):
+    axis = Watched(-sign * 3.9, replace(MODEL, viscous=30.0))
+    axis.speed_up(sign * 30.0, wanted=sign * 0.5, error=sign * 1.0)
+    assert not axis.guard.count_in_doubt
+
+
+def chase(axis, mass, target, reading, wiring=1.0, gain=3.0):
+    """Plain proportional control, until the guard stops it."""
+    for _ in range(300):
+        error = target - reading()
+        mass.drive(wiring * axis.tick(reading(), gain * error, error))
+    mass.coast()
+
+
+@both_ways
+@pytest.mark.parametrize("start", [-3.5, 0.0, 3.5])
+@pytest.mark.parametrize("swapped", ["motor", "encoder"])
+@pytest.mark.parametrize("gain", [1.0, 10.0])
+def test_swapped_wires_stop_it_inside_the_travel(sign, start, swapped, gain):
+    axis, mass = Watched(start), Mass(start)
+    if swapped == "motor":
+        chase(axis, mass, start + sign * 0.2, lambda: mass.position, -1.0, gain)
+    else:
+        chase(axis, mass, start + sign * 0.2, lambda: 2 * start - mass.position, 1.0, gain)
+    assert axis.fault in (Fault.RUNAWAY, Fault.COASTING) and mass.reach < 4.0
+
+
+@both_ways
+@pytest.mark.parametrize("share", [0.99, 1.01])
+def test_speed_gained_against_a_large_command_is_a_runaway(sign, share):
+    axis, wanted = Watched(position="none"), sign * share * (BREAKAWAY + 0.3)
+    axis.tick(wanted=wanted)
+    for counts in (2, 2, 3, 4, 4):
+        axis.move(-sign * counts * COUNT_SPEED, wanted=wanted)
+    assert not axis.fault
+    axis.move(-sign * 5 * COUNT_SPEED, wanted=wanted)
+    assert axis.trip == (
+        (Fault.RUNAWAY, approx(5 * COUNT_SPEED), FLICKER / PERIOD_S) if share > 1 else (0, 0, 0)
+    )
+
+
+@both_ways
+@pytest.mark.parametrize(
+    "speeds",
+    [
+        (30, 30, 31, 32, 31, 32, 32, 32),  # Braking takes a while to bite,
+        (0, 30, 28, 26, 24, 22, 20, 18),  # a knock is soon overcome,
+        (0, 5, 6, 7, 0, 5, 6, 7),  # and so is each of several.
+    ],
+)
+def test_braking_and_knocks_are_no_runaway(sign, speeds):
+    axis = Watched(position="none")
+    axis.move(-sign * speeds[0] * COUNT_SPEED, ticks=2, wanted=-sign * 0.2)
+    for counts in speeds:
+        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.9)
+    assert not axis.fault
+
+
+@both_ways
+def test_only_the_slowest_moment_counts_when_braking_turns_into_a_runaway(sign):
+    axis = Watched(position="none")
+    axis.move(-sign * 30 * COUNT_SPEED, ticks=2, wanted=-sign * 0.2)
+    for counts in (30, 20, 10, 14, 16, 18, 20):
+        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.9)
+    assert axis.trip[:2] == (Fault.RUNAWAY, approx(10 * COUNT_SPEED))
+
+
+@both_ways
+@pytest.mark.parametrize(("error", "retreat"), [(1.0, 120 * COUNT), (40 * COUNT, 80 * COUNT)])
+def test_a_count_that_turns_back_at_speed_is_capped_as_if_the_axis_had_gone_on(sign, error, retreat):
+    axis = Watched(sign * 2.2)
+    axis.move(sign * 60 * COUNT_SPEED, ticks=2, wanted=-sign * COULOMB)
+    axis.move(sign * 60 * COUNT_SPEED, wanted=sign * COULOMB)
+    command = axis.move(-sign * 60 * COUNT_SPEED, ticks=2, wanted=sign * 1.0, error=sign * error)
+    mass = Mass(axis.position + sign * 2 * retreat, sign * 60 * COUNT_SPEED).drive(command, 0.03)
+    assert sign * mass.position + 1.5 * mass.coast() == approx(3.997, abs=0.005)
+    assert axis.guard.count_in_doubt == (error == 1.0)
