@@ -27,6 +27,7 @@ DRIVE = layout(
     full_torque=float,  # At standstill; negative if wired in reverse.
     strength=float,  # A scheduled factor.
     back_emf=float,  # Torque lost per unit of speed.
+    floats=bool,
     time_constant_s=float,
     torque=float,
     amps_per_torque=float,
@@ -40,6 +41,7 @@ def load_drive(drive: Record, settings: MotorSettings) -> None:
         torque_per_volt = given.torque_constant / given.resistance_ohm
         full_torque, torque_constant = given.supply_v * torque_per_volt, given.torque_constant
         drive["back_emf"] = torque_constant * torque_per_volt
+        drive["floats"] = given.floats
         drive["time_constant_s"] = given.inductance_h / given.resistance_ohm
     else:
         drive["time_constant_s"] = given.time_constant_s

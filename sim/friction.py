@@ -65,8 +65,7 @@ def sliding_level(body: Record, direction: float, speed: float) -> float:
     level: float = levels.coulomb
     if abs(ratio) < 5.0 and levels.breakaway != level:
         level += (levels.breakaway - level) * math.exp(-ratio * ratio)
-    level *= body.scale
-    return level
+    return float(level * body.scale)
 
 
 @kernel

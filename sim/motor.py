@@ -141,7 +141,7 @@ def _integrate(state: Record, span_s: float) -> None:
     rotor.scale = state.driven.scale = scale
     held = ports.jammed or ports.time_s - drive.zero_since_s > state.brake_delay_s
     powered = 0.0 if ports.unpowered else 1.0
-    back_emf = powered * drive.back_emf
+    back_emf = 0.0 if drive.floats and drive.command == 0.0 else powered * drive.back_emf
     # Of the winding's distance from its steady torque, `left` remains after a step, `mean` on average.
     left = mean = 0.0
     if drive.time_constant_s:

@@ -55,11 +55,12 @@ class CurrentDrive(_Drive, frozen=True, kw_only=True, tag="current"):
 
 
 class VoltageDrive(_Drive, frozen=True, kw_only=True, tag="voltage"):
-    """An H-bridge that shorts the motor at zero command. The torque constant also gives the back-EMF."""
+    """An H-bridge. The torque constant also gives the back-EMF."""
 
     supply_v: Positive
     resistance_ohm: Positive
     inductance_h: NonNegative = 0.0
+    floats: bool = False  # The bridge opens at zero command, so the back-EMF does not brake.
     torque_constant: Positive
 
 

@@ -125,7 +125,9 @@ class Estimator:
             valid = (sweep.rows["tick"][latest] == ticks) & (sweep.rows["fresh"][latest] != 0)
             valids.append(valid & (ticks > 5) & (ticks < ticks[-1] - 1))
         position = np.concatenate(positions)
-        trace = Trace(np.arange(len(position)) * period_s, np.concatenate(commands), position)
+        trace = Trace(
+            np.arange(len(position), dtype=np.float64) * period_s, np.concatenate(commands), position
+        )
         stroke = float(np.ptp(position))
         rows = Regression(
             trace, np.concatenate(valids), self.noise, min(7 * presliding + 0.005 * stroke, 0.25 * stroke)
@@ -139,6 +141,7 @@ class Estimator:
             model = rows.result().model
             rows.drop_outliers()
             rows.choose_weights(min(max(model.viscous / model.inertia, 0.0), 1 / period_s))
+            rows.find_floating()
             rows.find_dead_zone()
             rows.find_wave("load")
             rows.find_wave("friction")
@@ -174,11 +177,12 @@ class Estimator:
     def motor_model(self, model: Model, sliding: Sliding | None = None) -> MotorModel:
         model = replace(model, viscous=max(model.viscous, 0.0))
         found = Fit(model=model, polarity=self.polarity, noise=self.trials.noise).motor_model()
-        if sliding and sliding.resonance_share:
-            return msgspec.structs.replace(
-                found,
-                resonance_hz=sliding.drive.resonance_hz,
-                resonance_damping=sliding.drive.resonance_damping,
-                resonance_share=sliding.resonance_share,
-            )
-        return found
+        if sliding is None:
+            return found
+        return msgspec.structs.replace(
+            found,
+            floating=min(sliding.floating * found.gain, found.viscous),
+            resonance_hz=sliding.drive.resonance_hz,
+            resonance_damping=sliding.drive.resonance_damping,
+            resonance_share=max(sliding.resonance_share, 0.0),
+        )

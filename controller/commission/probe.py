@@ -10,6 +10,7 @@ from stiction.controller.commission.trials import Trial, Trials
 from stiction.errors import RefusedError
 
 LISTEN_S = 0.5
+SLOWEST_SPIN_UP_S = 3.0  # To the speed limit. A tap is long enough to show on such a motor.
 # The command rises as `d(level)/dt = RATE + GROWTH*level`: by 2 % in 10 ms, and to full scale in 2 s.
 RATE = 0.05
 GROWTH = 1.8
@@ -50,6 +51,30 @@ def listen(trials: Trials) -> None:
         )
 
 
+def tap(trials: Trials) -> None:
+    """Prove that the encoder sees the motor, by short taps of alternating sign and growing size.
+
+    If it does not, the shaft only rocks about where it stands. A steady push would run it out of its travel.
+    """
+    limits = trials.limits
+    to_show_s = math.sqrt(6 * trials.flicker * SLOWEST_SPIN_UP_S / limits.speed)
+    allowed_s = min(0.3 * min(trials.room(1), trials.room(-1)) / limits.speed, 0.1)
+    tap_s = max(min(to_show_s, 0.2), allowed_s, 2 * trials.period_s)
+    levels = np.append(np.geomspace(0.02, 1.0, 14), 1.0) * trials.ceiling
+    for number, level in enumerate(levels.tolist()):
+        trial = trials.push(sign=(-1.0) ** number, level=level, stop_s=tap_s, stop_distance=trials.flicker)
+        if np.abs(trial.moved).max() > trials.flicker:
+            return
+    raise _did_not_move(trials.ceiling)
+
+
+def _did_not_move(command: float) -> RefusedError:
+    return RefusedError(
+        f"The axis did not move, even at command {command:.2f}. Check the motor's supply and enable, the "
+        "encoder's cable, that the shaft is free and the driver's ramps are off; or raise limits.command."
+    )
+
+
 @dataclass
 class _Side:
     """What one sign of command has done so far."""
@@ -64,7 +89,8 @@ class _Side:
 
 def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
     """Push each way, further each time. Returns the wiring's sign, and the pushes long enough to fit."""
-    limits, sides, pushes = trials.limits, [_Side(1.0), _Side(-1.0)], []
+    limits, sides = trials.limits, [_Side(1.0), _Side(-1.0)]
+    pushes: list[Trial] = []
     first_top = 0
     reach = 0.5 * limits.speed
     nearest = min(trials.room(1), trials.room(-1), reach)
@@ -106,10 +132,7 @@ def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
         moved, command = trial.moved, np.abs(trial.trace.command)
         furthest = float(moved[np.abs(moved).argmax()])
         if abs(furthest) <= trials.flicker:
-            raise RefusedError(
-                f"The axis did not move, even at command {side.sign * command.max():+.2f}. Check the motor's "
-                "supply and enable, the encoder's cable, and that the shaft is free; or raise limits.command."
-            )
+            raise _did_not_move(side.sign * command.max())
         side.heading, side.strongest = math.copysign(1.0, furthest), float(command.max())
         side.speed = float(np.abs(trial.trace.speed).max())
         onset = command[: np.argmax(np.abs(moved) > max(trials.flicker, 0.15 * abs(furthest))) + 1].max()

@@ -45,6 +45,7 @@ class Sliding:
     # How friction and load depart from `model` with position, in command.
     friction_at: Callable[[float], float]
     load_at: Callable[[float], float]
+    floating: float  # The part of the viscous term that is lost at zero command.
     stribeck_rise: float  # Where the Stribeck curve reaches into these speeds; else 0.
 
 
@@ -66,7 +67,7 @@ class Regression:
 
     @property
     def usable(self) -> bool:
-        return len(self.rows) >= MIN_ROWS and min(np.sum(self.sign > 0), np.sum(self.sign < 0)) >= 3
+        return len(self.rows) >= MIN_ROWS and bool(min(np.sum(self.sign > 0), np.sum(self.sign < 0)) >= 3)
 
     def weigh(self, disturbance: float, viscous: float = 0.0) -> float:
         """Weigh for this size of disturbance over noise. Returns the covariance's log-determinant."""
@@ -92,11 +93,12 @@ class Regression:
 
     def _unexplained(self, columns: Floats) -> Floats:
         whitened = self._whiten(columns)
-        return whitened - self._basis @ (self._basis.T @ whitened)
+        whitened -= self._basis @ (self._basis.T @ whitened)
+        return whitened
 
-    def _driven(self, drive: Drive) -> Floats:
+    def _driven(self, drive: Drive, command: Floats | None = None) -> Floats:
         """The command as each second difference feels it, and the ringing that it causes."""
-        duty = self.command.copy()
+        duty = self.command.copy() if command is None else command
         if drive.ramp_s:
             _slew(duty, self.period_s / drive.ramp_s)
         duty -= np.clip(duty, -drive.dead_zone, drive.dead_zone)
@@ -169,6 +171,15 @@ class Regression:
         self.drive = replace(self.drive, dead_zone=0.0)
         if drive.dead_zone > 0.01 * most and self._explains(self.misfit(drive), 0.01):
             self.drive = drive
+
+    def find_floating(self) -> None:
+        """A bridge that opens at zero command lets the axis coast further than its viscous term says."""
+        self.terms.pop("floating", None)
+        self._project()
+        idle = Drive(lag_s=self.drive.lag_s)
+        unbraked = self._driven(idle, (self.command == 0).astype(float))[:, 0] * self.calm_speed
+        if self._best_of(-unbraked[:, None, None], resists=True) is not None:
+            self._add("floating", unbraked)
 
     def find_ramp(self) -> None:
         plain = replace(self.drive, resonance_hz=0.0)
@@ -322,6 +333,7 @@ class Regression:
             float(values[1] / gain) if self.drive.resonance_hz else 0.0,
             lambda at: departure("friction", at),
             lambda at: departure("load", at),
+            max(-float(found["floating"][0]), 0.0) if "floating" in found else 0.0,
             float(found["stribeck"][0]) if "stribeck" in found else 0.0,
         )
 

@@ -1,13 +1,13 @@
 """`tune` from start to end, on any `Runner`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stiction.controller.commission.estimate import Estimator
 from stiction.controller.commission.feedback import Margins, design_feedback, margins
 from stiction.controller.commission.fit_model import Model
-from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe
+from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe, tap
 from stiction.controller.commission.sliding import Sliding
 from stiction.controller.commission.survey import creep, ends, plan_strokes, sweep
 from stiction.controller.commission.trials import Progress, Trial, Trials
@@ -50,6 +50,7 @@ def tune(runner: Runner, limits: Limits, progress: Progress | None = None) -> Fi
     listen(trials)
 
     trials.step = "probing"
+    tap(trials)
     polarity, pushes = probe(trials)
     estimator = Estimator(trials, polarity)
     model = estimator.rough(pushes)
@@ -112,9 +113,7 @@ def _with_contact_of(rough: Model, sliding: Model) -> Model:
         rough.peak_forward, rough.peak_backward
     ) - sliding.dead_zone
     peak = min(max(rise / sliding.coulomb, 1.0), 3.0)
-    return Model(
-        **vars(sliding) | {"peak_forward": peak, "peak_backward": peak, "presliding": rough.presliding}
-    )
+    return replace(sliding, peak_forward=peak, peak_backward=peak, presliding=rough.presliding)
 
 
 def _check_zero_is_safe(sliding: Sliding, limits: Limits, explored: tuple[float, float]) -> None:

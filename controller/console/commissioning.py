@@ -87,7 +87,8 @@ def findings_text(rig_file: RigFile, findings: "Findings", files: dict[str, str]
         "resonance": model.resonance_share
         and f"{model.resonance_hz:.3g} Hz, damping {model.resonance_damping:.2f}",
         "noise": f"{model.noise * counts:.2f} counts RMS at rest",
-        "coasting": f"{findings.coasting:.3g} {unit} from the speed limit",
+        "coasting": f"{findings.coasting:.3g} {unit} from the speed limit"
+        + ", as the bridge opens at zero command" * (model.floating > 0.2 * model.viscous),
         "feedback": f"kp {gains.kp:.4g}, ki {gains.ki:.4g}, kd {gains.kd:.4g}, "
         f"filter {gains.filter_s * 1e3:.2g} ms",
         "margins": f"sensitivity peak {margins.sensitivity_peak:.2f}, gain {margins.gain_margin:.1f}, "

@@ -15,6 +15,7 @@ class MotorModel(Settings, frozen=True, kw_only=True):
     polarity: Literal[-1, 1] = 1
     gain: Positive
     viscous: NonNegative = 0.0
+    floating: NonNegative = 0.0  # The part of `viscous` that is lost at zero command, if the bridge opens.
     lag_s: NonNegative = 0.0  # From a sample to the start of the command computed from it.
     coulomb_forward: NonNegative = 0.0
     coulomb_backward: NonNegative = 0.0

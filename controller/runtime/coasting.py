@@ -24,6 +24,7 @@ END = layout(
     breakaway=float,  # The command that just starts it.
     friction=float,  # The part of that which is not the load.
     braking=float,  # Its deceleration at zero command, the viscous part aside.
+    idle_viscous=float,  # That part: less than `viscous` if the bridge opens.
     spring=float,  # The command that each unit of position adds to the load.
     # The device holds a command for so long if the host falls silent. In that time:
     held_s=float,
@@ -46,6 +47,7 @@ def describe_end(
     viscous = max(model.viscous, 1e-3)
     reach_s = -math.expm1(-viscous * held_s) / viscous
     fill(end, sign=sign, limit=limit, gain=model.gain, viscous=viscous, held_s=held_s)
+    fill(end, idle_viscous=max(viscous - model.floating, 1e-3))
     fill(end, speed_kept=math.exp(-viscous * held_s), reach_s=reach_s, reach_s2=(held_s - reach_s) / viscous)
     fill(end, running=coulomb + load, drag=drag, dead_zone=max(coulomb - drag, 0.0))
     fill(end, breakaway=breakaway + load, friction=breakaway, spring=model.spring)
@@ -65,8 +67,8 @@ def coast(end: Record, speed: float) -> float:
     """The distance to rest at zero command, from `speed` toward this end."""
     if speed <= 0.0:
         return 0.0
-    braking_speed = end.braking / end.viscous
-    return float((speed - braking_speed * math.log1p(speed / braking_speed)) / end.viscous)
+    braking_speed = end.braking / end.idle_viscous
+    return float((speed - braking_speed * math.log1p(speed / braking_speed)) / end.idle_viscous)
 
 
 @kernel

@@ -54,9 +54,9 @@ def test_it_finds_the_gearmotor_wired_in_reverse():
     assert model.stribeck_speed == pytest.approx(0.5, rel=0.35)
     assert findings.margins.sensitivity_peak <= 2 and true_peak(rig, findings.tuning.gains) < 2.05
     assert abs(runner.plant.state["ports"]["position"][0]) * rig.counts_per_unit < 4
-    # It starts gently: the first pushes go a few counts, on a command that rises slowly.
-    first = np.concatenate(runner.seen[:3])
-    assert np.abs(first["count"]).max() < 20 and np.diff(np.abs(first["command"][:, 0])).max() < 0.005
+    # It starts gently: the first moves go a few counts, on small commands.
+    first = np.concatenate(runner.seen[:8])
+    assert np.abs(first["count"]).max() < 20 and np.abs(first["command"]).max() < 0.15
 
 
 # Between them: a pendulum, a spring, an endless axis, and a brake with backlash.
@@ -89,6 +89,23 @@ def test_a_motor_that_never_breaks_away_times_out(kind):
     assert refused(built_in(), "did not move.*supply", Injection(kind=kind)).clock.now_s() < 5
 
 
+@pytest.mark.parametrize("name", ["gearmotor", "emps"])
+def test_an_encoder_that_is_unplugged_from_the_start_does_not_run_the_motor_out_of_its_travel(name):
+    rig = built_in(name)
+    with (
+        Watched(rig, [Injection(kind="encoder-dead")]) as runner,
+        pytest.raises(RefusedError, match="encoder"),
+    ):
+        true, position = [], runner.plant.state["ports"]["position"]
+        tune(runner, rig.limits, lambda *_: true.append(abs(position[0])))
+    assert 0 < max(true) < 0.5 * rig.limits.travel[1]
+
+
+def test_coasting_is_measured_on_a_bridge_that_opens_at_zero_command():
+    # From 25 rad/s, on 34 rad/s^2 of friction and 0.7 /s of viscous drag. The back-EMF would stop it in 1.2.
+    assert tuned(built_in(drive={"floats": True}))[0].coasting == pytest.approx(6.9, rel=0.25)
+
+
 def test_a_command_limit_below_breakaway_is_named():
     refused(built_in(limits={"command": 0.03}), "limits.command")
 
@@ -97,9 +114,9 @@ def test_a_supply_that_drops_in_mid_sweep_stops_it():
     refused(built_in(), "Stopped while sweeping.*supply", Injection(kind="supply-drop", at_s=20.0))
 
 
-@pytest.mark.parametrize("ramp_s", [0.2, 3.0])
-def test_a_drivers_own_ramp_is_found(ramp_s):
-    refused(built_in(), "ramps its output", Injection(kind="ramp", value=ramp_s))
+@pytest.mark.parametrize(("ramp_s", "message"), [(0.2, "ramps its output"), (3.0, "ramps are off")])
+def test_a_drivers_own_ramp_is_found(ramp_s, message):
+    refused(built_in(), message, Injection(kind="ramp", value=ramp_s))
 
 
 @pytest.mark.parametrize(("kp", "ki"), [(0.02, 0.3), (0.1, 3.0)])
