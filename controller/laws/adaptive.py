@@ -1,156 +1,171 @@
 """The `adaptive` law: fixed feedback, plus a feed-forward that is learned while it runs."""
 
-import math
-
-from stiction.controller.laws.adaptive_basis import Term, basis_rest
+from stiction.controller.laws.adaptive_basis import BASIS, basis_rest
+from stiction.controller.laws.adaptive_fence import FENCE, fence_step
+from stiction.controller.laws.adaptive_hold import HOLD, hold_command, hold_release, hold_step, prepare_hold
 from stiction.controller.laws.adaptive_identifier import IDENTIFIER, identifier_step, prepare_identifier
+from stiction.controller.laws.adaptive_learner import LEARNER, learner_follow, learner_step, prepare_learner
+from stiction.controller.laws.adaptive_memory import describe, rebuild
 from stiction.controller.laws.adaptive_model import (
     INVERSE,
-    NET,
-    K,
-    guess_model,
-    inverse_step,
+    breakaway,
+    inverse_output,
+    inverse_terms,
     prepare_inverse,
+    rest_load,
+    steady_commands,
 )
-from stiction.controller.laws.adaptive_observer import (
-    HISTORY,
-    observer_correct,
-    observer_layout,
-    observer_predict,
-    observer_restart,
-    prepare_observer,
-)
-from stiction.controller.laws.interface import NOW, Law, LawSetup, Learning
+from stiction.controller.laws.adaptive_prior import blank_beliefs, guess_model, scales_of, tuned_beliefs
+from stiction.controller.laws.adaptive_slip import SLIP, expected_shortfall, slip_boost
+from stiction.controller.laws.interface import NOW, Law, LawSetup, Learned, Learning
 from stiction.controller.laws.options import read_options
 from stiction.controller.laws.pid import FEEDBACK, feedback_step, prepare_feedback, require_gains, send
-from stiction.controller.learners.ekf import ekf_drift, ekf_update, ekf_widen
-from stiction.controller.learners.safis import safis_grow, safis_predict, safis_prune
+from stiction.controller.laws.preview import lead_ticks, speed_at
 from stiction.errors import InputError
 from stiction.kernel import clip, kernel
-from stiction.records import Record, allocate, fill, layout
+from stiction.records import Floats, Record, allocate, fill, layout
 from stiction.settings import Settings
 
-# The observer's channels.
-LEARNED, TUNED, WEIGHTS = range(3)
+# What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
+# While the learner takes up steady errors, the integral hands this share of itself over in each tick.
+HANDOVER = 0.3
+# Encoder steps reach the feedback through a play of this share of a count.
+PLAY = 0.2
+# At rest, a rigid contact needs none of its friction fed forward, and the softest this share.
+SOFT_REST = 0.6
 
 
 class Options(Settings, frozen=True, kw_only=True):
-    """[law.adaptive]. These switch parts off, to see what each is worth."""
+    """[law.adaptive]. Each switches a part off, to show what it is worth."""
 
+    blank: bool = False  # Begin with no feed-forward, in place of the tuning's.
     rules: bool = True
     presliding: bool = True
+    stick_slip: bool = True
 
 
 ADAPTIVE = layout(
     feedback=FEEDBACK,
     inverse=INVERSE,
-    observer=observer_layout(WEIGHTS + NET["ekf"]["weight"].shape[0]),
+    basis=BASIS,
+    learner=LEARNER,
+    fence=FENCE,
+    slip=SLIP,
+    hold=HOLD,
     identifier=IDENTIFIER,
-    count_speed=float,
-    earlier_applied=float,
-    moving=(float, HISTORY),
-    bias=float,
-    k=layout(**dict.fromkeys(K, float)),
+    lead=float,
+    play=float,
+    holds=bool,
+    cures_slip=bool,
+    error=float,  # As the feedback sees it,
+    correction=float,  # and its last answer.
 )
 
 
 @kernel
-def _learn(state: Record, signals: Record, error: float) -> bool:
-    observer, inverse, k = state.observer, state.inverse, state.k
-    net = inverse.net
-    ekf = net.ekf
-    if signals.starting or signals.elapsed_ticks != 1:
-        observer_restart(observer)
-        observer.age = -1
-    else:
-        slot = observer.age % HISTORY
-        observer.pushes[slot, LEARNED] -= signals.applied[0]
-        observer.pushes[slot, TUNED] -= signals.applied[0]
-        observer.doubts[slot] += (k.doubt_jitter * (signals.applied[0] - state.earlier_applied)) ** 2
-    state.earlier_applied = signals.applied[0]
-    channels = WEIGHTS + ekf.size
-    if not observer_predict(observer, channels) or not signals.fresh:
-        return False
-    surprise = error - observer.position[LEARNED]
-    for i in range(ekf.size):
-        ekf.gradient[i] = observer.position[WEIGHTS + i]
-        surprise -= ekf.gradient[i] * ekf.weight[i]
-    variance = observer.position_variance + observer.measurement_variance
-    observer_correct(observer, channels, error, WEIGHTS)
-    moving = state.moving[(observer.age - observer.delay - 1) % HISTORY]
-    if signals.learning == Learning.FROZEN or not moving or abs(signals.applied[0]) >= signals.command_limit:
-        return False
-    size = abs(surprise) / math.sqrt(variance)
-    evidence = clip(surprise / math.sqrt(variance), -k.outlier, k.outlier) * math.copysign(
-        1.0, ekf.gradient[0]
+def _feedforward(state: Record, signals: Record, net: Record) -> tuple[float, bool]:
+    """The command that `net` gives for the reference while this tick's will act, and whether that rests."""
+    inverse, basis, reference, period_s = (
+        state.inverse,
+        state.basis,
+        signals.reference[0],
+        state.basis.period_s,
     )
-    state.bias += k.alarm_memory * (evidence - state.bias)
-    alarm = max(abs(state.bias) / math.sqrt(k.alarm_memory / 2.0) - k.alarm, 0.0)
-    ekf_widen(ekf, Term.LEVEL.value, k.level_drift**2 + (k.alarm_drift * alarm) ** 2)
-    ekf_widen(ekf, Term.LOAD.value, (k.load_drift * inverse.friction) ** 2)
-    ekf_update(ekf, surprise, variance * max(1.0, size / k.outlier))
-    ekf_drift(ekf)
-    ekf.weight[Term.LEVEL.value] = clip(ekf.weight[Term.LEVEL.value], -0.7, 2.0)
-    return True
+    first, last = speed_at(reference, state.lead, period_s), speed_at(reference, state.lead + 1.0, period_s)
+    rests = first == 0.0 and last == 0.0
+    inverse.speed = 0.25 * (first + last) + 0.5 * speed_at(reference, state.lead + 0.5, period_s)
+    inverse.acceleration = (last - first) / period_s
+    inverse.position = reference[NOW] + inverse.speed * (state.lead + 0.5) * period_s
+    basis.shortfall = expected_shortfall(state.slip, state.learner, signals) * (
+        state.cures_slip and not rests
+    )
+    share = SOFT_REST * state.hold.softness if rests else 1.0
+    rough = inverse_terms(inverse, net, basis, reference, state.lead, share)
+    output = inverse_output(inverse, net, 0.0 if rests else rough + state.correction)
+    if state.cures_slip:
+        lag = reference[NOW] - state.learner.path[NOW + 1]
+        output += slip_boost(state.slip, state.learner, inverse, net, basis, lag)
+    most = AUTHORITY * signals.command_limit
+    return inverse.tuned_output + clip(output - inverse.tuned_output, -most, most), rests
 
 
 @kernel
 def adaptive_step(state: Record, signals: Record) -> None:
-    inverse, observer, k = state.inverse, state.observer, state.k
-    net = inverse.net
-    ekf = net.ekf
+    inverse, learner, feedback, hold = state.inverse, state.learner, state.feedback, state.hold
     error = signals.reference[0, NOW] - signals.position[0]
     if signals.starting:
-        basis_rest(inverse.basis)
-    learned = _learn(state, signals, error)
-    inverse_step(inverse, signals)
-    if learned:
-        level_gradient = ekf.gradient[0]
-        if safis_grow(net, inverse.friction):
-            inverse.output = safis_predict(net)
-            ekf.gradient[0] = level_gradient
+        basis_rest(state.basis)
+        state.error, state.correction = error, 0.0
+    learns = signals.learning != Learning.FROZEN
+    learner_follow(learner, signals)
+    learned = learner_step(learner, inverse, signals, learns and state.fence.pause == 0)
+    if learns:
+        fence_step(state.fence, inverse, learner, signals, learned)
 
-    feedforward = inverse.tuned_output
-    if signals.learning != Learning.SHADOW:
-        feedforward += clip(inverse.output - inverse.tuned_output, -AUTHORITY, AUTHORITY)
-    if learned and signals.learning == Learning.ON:
-        state.feedback.integral *= 1.0 - k.handover
-    feedback = feedback_step(state.feedback, signals, 0, error, feedforward)
-    send(signals, 0, feedback, feedforward)
+    net = inverse.tuned if signals.learning == Learning.SHADOW else inverse.net
+    feedforward, rests = _feedforward(state, signals, net)
+    if signals.learning == Learning.ON and (learned or state.fence.pause > 0):
+        feedback.integral *= 1.0 - HANDOVER
+    state.error = clip(state.error, error - state.play, error + state.play)
+    integral = feedback.integral
+    correction = state.correction = feedback_step(feedback, signals, 0, state.error, feedforward)
 
-    slot = observer.age % HISTORY
-    pushes = observer.pushes[slot]
-    pushes[LEARNED], pushes[TUNED] = -ekf.gradient[0] * ekf.weight[0], inverse.tuned_output
-    for i in range(ekf.size):
-        pushes[WEIGHTS + i] = ekf.gradient[i]
-    speed = abs(inverse.basis.speed)
-    slipping = abs(state.feedback.rate)
-    slip = (slipping + k.slip_counts * state.count_speed) / (
-        speed + slipping + k.slip_counts * state.count_speed + 1e-300
-    )
-    state.moving[slot] = speed > 0.0
-    observer.doubts[slot] = inverse.friction**2 * (k.doubt**2 + (k.doubt_slip * slip * slip) ** 2)
-    signals.rules = net.rules.count
-    signals.prediction_error = identifier_step(state.identifier, signals, feedback + feedforward, learned)
+    steady = feedforward + feedback.integral + signals.gains.kp * state.error
+    if signals.starting or not (rests and state.holds):
+        hold_release(hold, error)
+    elif hold_step(
+        hold, error, steady, rest_load(net, inverse.position), max(breakaway(net), inverse.friction)
+    ):
+        feedback.integral = integral
+        correction, feedforward = 0.0, hold_command(hold, max(breakaway(net), inverse.friction))
+    send(signals, 0, correction, feedforward)
+    signals.rules = inverse.net.rules.count
+    signals.prediction_error = identifier_step(state.identifier, signals, signals.command[0], learned)
 
 
 class Adaptive(Law):
-    """Fixed feedback, plus a feed-forward that is learned while it runs."""
+    """Works from gains alone, and much better from a tuning."""
 
     step = staticmethod(adaptive_step)
 
     def __init__(self, setup: LawSetup) -> None:
         super().__init__(setup)
-        require_gains(setup, "adaptive")
+        gains = require_gains(setup, "adaptive")
         if setup.axes != 1:
             raise InputError("The law adaptive drives one axis. For an arm, use safis-torque.")
-        options = read_options("adaptive", setup, Options())
-        model = setup.model or guess_model(setup.gains, setup.period_s)
+        options, tuned = read_options("adaptive", setup, Options()), setup.model is not None
+        model = setup.model or guess_model(gains, setup.period_s)
+        scales = scales_of(model, setup.period_s, options.presliding)
+        beliefs = (tuned_beliefs if tuned and not options.blank else blank_beliefs)(model, scales)
+
         state = self.state = allocate(ADAPTIVE)
         prepare_feedback(state["feedback"], setup)
-        prepare_inverse(state["inverse"], model, setup, options.rules, options.presliding)
-        prepare_observer(state["observer"], model, setup)
+        prepare_inverse(state["inverse"], beliefs, scales, setup.resolution, options.rules)
+        prepare_learner(state["learner"], model, setup)
+        prepare_hold(state["hold"], model, scales, setup)
         prepare_identifier(state["identifier"], setup)
-        state["count_speed"] = setup.resolution / setup.period_s
-        fill(state["k"], **K)
+        state["basis"]["period_s"], state["fence"]["kept"] = setup.period_s, state["inverse"]["net"]
+        fill(state["slip"], tick_distance=scales.tick_distance, tick_speed=model.gain * setup.period_s)
+        fill(
+            state,
+            lead=lead_ticks(model.lag_s, setup.period_s),
+            play=PLAY * (setup.resolution + 2.0 * model.noise),
+            # Friction can hold the axis only if there is some, and it is known.
+            holds=tuned and min(model.coulomb_forward, model.coulomb_backward) > 0.0,
+            cures_slip=tuned and options.stick_slip,
+        )
+
+    @property
+    def _trusted(self) -> Record:
+        return self.state["fence"]["kept"][self.state["fence"]["trusted"]]
+
+    def learned(self) -> Learned:
+        return describe(self._trusted)
+
+    def restore(self, learned: Learned, same_origin: bool) -> None:
+        rebuild(self.state["inverse"], learned, same_origin)
+        self.state["fence"]["kept"] = self.state["inverse"]["net"]
+
+    def friction_curve(self, speeds: Floats) -> Floats:
+        return steady_commands(self.state["inverse"], self._trusted, speeds)

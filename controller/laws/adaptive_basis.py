@@ -1,77 +1,81 @@
-"""The signals that the `adaptive` law weighs to make its feed-forward.
+"""The signals that the `adaptive` law weighs, each a mean over one tick of a path.
 
-All come from the reference, none from the encoder, and each is a mean over the stretch of time in which
-this tick's command will act. A contact is a Dahl state `dz/dq = (target - z) / travel`: it turns over
-within about `travel` of a reversal. Several travels side by side cover rigid and soft friction alike.
+A contact is a Dahl state `dz/dq = (sign(v) - z) / travel`: it turns over within about `travel` of a
+reversal. Several travels side by side cover rigid and soft friction alike.
 """
 
 import enum
 import math
 
-from stiction.controller.laws.preview import mean_direction, speed_at
+from stiction.controller.laws.preview import speed_at
 from stiction.kernel import kernel
-from stiction.records import Record, layout
+from stiction.records import Floats, Record, layout
 
-SUBSTEPS = 4
-# Contacts, by their travel.
-USUAL, RIGID, SHORT, LONG = range(4)
-CONTACTS = 4
+SUBSTEPS = 3
+# The short and the long contact's travel, and the wide Stribeck curve's speed, over the usual ones.
+SHORT, LONG, WIDE = 1 / 3, 3.0, 2.5
 
 
 class Term(enum.IntEnum):
     """The weights that all rules share. Those that change fastest come first, where they cost least."""
 
-    LEVEL = 0  # Every friction term counts `1 + level` times.
+    LEVEL = 0  # All friction counts `1 + level` times.
     LOAD = 1
-    INERTIA = 2
-    VISCOUS = 3
-    SPRING = 4
-    DEAD_ZONE = 5
-    COULOMB = 6  # One per contact. Each after the usual one is its difference from that.
-    STRIBECK = 10  # Likewise.
-    DAMPING = 14  # One per contact: how far it turns over in this tick.
-    ASYMMETRY = 18
-    NARROW_STRIBECK = 19
-    WIDE_STRIBECK = 20
-    STRIBECK_DAMPING = 21
+    STRIBECK_SPEED = 2  # This and the next are logarithms of a ratio to the tuning's value.
+    TRAVEL = 3
+    INERTIA = 4
+    VISCOUS = 5
+    SPRING = 6
+    DEAD_ZONE = 7
+    ASYMMETRY = 8
+    # Friction. The kinds after COULOMB and STRIBECK are their differences from that one.
+    COULOMB = 9
+    COULOMB_RIGID = 10
+    COULOMB_SHORT = 11
+    COULOMB_LONG = 12
+    STRIBECK = 13  # Follows the speed over the pre-sliding travel, as in LuGre,
+    STRIBECK_PROMPT = 14  # or at once.
+    STRIBECK_WIDE = 15
+    DAMPING = 16  # How far a contact turns over in this tick.
+    DAMPING_LONG = 17
+    DAMPING_STRIBECK = 18
 
 
-TERMS = 22
-FIRST_FRICTION = int(Term.COULOMB)
-NARROW, WIDE = 0.5, 2.5  # Times the Stribeck speed.
+TERMS = len(Term)
 
-CONTACT = layout(per_travel=float, coulomb=float, stribeck=float)
 BASIS = layout(
     period_s=float,
-    lead=float,  # The lag, in ticks.
+    per_travel=float,
     per_stribeck_speed=float,
-    contacts=(CONTACT, CONTACTS),
-    narrow=float,
-    wide=float,
-    # Of the latest stretch:
-    speed=float,
-    direction=float,  # The usual contact's mean, from -1 to 1.
+    shortfall=float,  # How much slower than the path the axis is thought to go.
+    # The contacts.
+    usual=float,
+    rigid=float,
+    short=float,
+    long=float,
+    stribeck=float,
+    # Out, of the latest tick:
+    least_speed=float,
+    most_speed=float,
+    by_stribeck_speed=float,  # The derivative of the Stribeck term by the logarithm of its speed.
 )
 
 
 @kernel
 def basis_rest(basis: Record) -> None:
     """Let go of every contact."""
-    basis.narrow = basis.wide = 0.0
-    for slot in range(CONTACTS):
-        basis.contacts[slot].coulomb = basis.contacts[slot].stribeck = 0.0
+    basis.usual = basis.rigid = basis.short = basis.long = basis.stribeck = 0.0
 
 
 @kernel
-def basis_step(basis: Record, signals: Record, terms: Record) -> None:
-    """Move the contacts through one tick, and fill `terms` with inertia, viscous and all friction."""
-    for term in range(FIRST_FRICTION, TERMS):
+def basis_step(basis: Record, path: Floats, ticks: float, terms: Floats) -> None:
+    """Move the contacts along `path` for one tick, beginning `ticks` from now, and fill the friction terms."""
+    for term in range(Term.COULOMB.value, TERMS):
         terms[term] = 0.0
-    first = before = speed_at(signals.reference[0], basis.lead, basis.period_s)
-    basis.speed = 0.0
+    first = before = speed_at(path, ticks, basis.period_s)
+    basis.by_stribeck_speed = 0.0
     for substep in range(1, SUBSTEPS + 1):
-        after = speed_at(signals.reference[0], basis.lead + substep / SUBSTEPS, basis.period_s)
-        basis.speed += 0.5 * (before + after) / SUBSTEPS
+        after = speed_at(path, ticks + substep / SUBSTEPS, basis.period_s)
         if before * after < 0.0:
             share = before / (before - after)
             _slide(basis, 0.5 * before, share / SUBSTEPS, terms)
@@ -79,54 +83,59 @@ def basis_step(basis: Record, signals: Record, terms: Record) -> None:
         else:
             _slide(basis, 0.5 * (before + after), 1.0 / SUBSTEPS, terms)
         before = after
-    terms[Term.INERTIA.value] = (before - first) / basis.period_s
-    terms[Term.VISCOUS.value] = basis.speed
-    basis.direction = terms[Term.COULOMB.value]
-    terms[Term.ASYMMETRY.value] = abs(terms[Term.STRIBECK.value])
-    terms[Term.NARROW_STRIBECK.value] -= terms[Term.STRIBECK.value]
-    terms[Term.WIDE_STRIBECK.value] -= terms[Term.STRIBECK.value]
-    for slot in range(1, CONTACTS):
-        terms[Term.COULOMB.value + slot] -= terms[Term.COULOMB.value]
-        terms[Term.STRIBECK.value + slot] -= terms[Term.STRIBECK.value]
+    basis.least_speed, basis.most_speed = min(first, before), max(first, before)
 
 
 @kernel
-def _slide(basis: Record, speed: float, share: float, terms: Record) -> None:
+def _slide(basis: Record, speed: float, share: float, terms: Floats) -> None:
     """Move at `speed` for `share` of a tick."""
-    direction = mean_direction(speed, speed, 0.0)
-    distance = abs(speed) * share * basis.period_s
-    square = (speed * basis.per_stribeck_speed) ** 2
-    stribeck = direction * _bell(square)
-    for slot in range(CONTACTS):
-        contact = basis.contacts[slot]
-        turn, mean_turn = _turn(distance * contact.per_travel) if contact.per_travel else (1.0, 1.0)
-        coulomb_gap, stribeck_gap = direction - contact.coulomb, stribeck - contact.stribeck
-        terms[Term.COULOMB.value + slot] += share * (contact.coulomb + mean_turn * coulomb_gap)
-        terms[Term.STRIBECK.value + slot] += share * (contact.stribeck + mean_turn * stribeck_gap)
-        terms[Term.DAMPING.value + slot] += turn * coulomb_gap
-        contact.coulomb += turn * coulomb_gap
-        contact.stribeck += turn * stribeck_gap
-        if slot == USUAL:
-            terms[Term.STRIBECK_DAMPING.value] += turn * stribeck_gap
-            narrow_gap = direction * _bell(square / NARROW**2) - basis.narrow
-            wide_gap = direction * _bell(square / WIDE**2) - basis.wide
-            terms[Term.NARROW_STRIBECK.value] += share * (basis.narrow + mean_turn * narrow_gap)
-            terms[Term.WIDE_STRIBECK.value] += share * (basis.wide + mean_turn * wide_gap)
-            basis.narrow += turn * narrow_gap
-            basis.wide += turn * wide_gap
+    direction = math.copysign(1.0, speed) if speed else basis.rigid
+    travels = abs(speed) * share * basis.period_s * basis.per_travel
+    square = stribeck_square(basis, speed, basis.shortfall)
+    bell = bell_curve(square)
+
+    usual, usual_turn = _follow(basis.usual, direction, travels)
+    short, short_turn = _follow(basis.short, direction, travels / SHORT)
+    long, long_turn = _follow(basis.long, direction, travels / LONG)
+    stribeck, stribeck_turn = _follow(basis.stribeck, direction * bell, travels)
+    terms[Term.COULOMB.value] += share * usual
+    terms[Term.COULOMB_RIGID.value] += share * (direction - usual)
+    terms[Term.COULOMB_SHORT.value] += share * (short - usual)
+    terms[Term.COULOMB_LONG.value] += share * (long - usual)
+    terms[Term.STRIBECK.value] += share * stribeck
+    terms[Term.STRIBECK_PROMPT.value] += share * (short * bell - stribeck)
+    terms[Term.STRIBECK_WIDE.value] += share * usual * (bell_curve(square / WIDE**2) - bell)
+    terms[Term.DAMPING.value] += usual_turn
+    terms[Term.DAMPING_LONG.value] += long_turn
+    terms[Term.DAMPING_STRIBECK.value] += stribeck_turn
+    basis.by_stribeck_speed += share * usual * 2.0 * square * bell
+
+    basis.rigid = direction
+    basis.usual += usual_turn
+    basis.short += short_turn
+    basis.long += long_turn
+    basis.stribeck += stribeck_turn
 
 
 @kernel
-def _bell(square: float) -> float:
+def stribeck_square(basis: Record, speed: float, shortfall: float) -> float:
+    """The square of `speed - shortfall` in Stribeck speeds. An axis that falls short stops, and never reverses."""
+    return float(
+        (max(abs(speed) - math.copysign(1.0, speed) * shortfall, 0.0) * basis.per_stribeck_speed) ** 2
+    )
+
+
+@kernel
+def bell_curve(square: float) -> float:
     return math.exp(-square) if square < 12.0 else 0.0
 
 
 @kernel
-def _turn(travels: float) -> tuple[float, float]:
-    """How much of its gap a contact has closed after so many travels, and how much on average on the way.
+def _follow(contact: float, target: float, travels: float) -> tuple[float, float]:
+    """A contact's mean on its way toward `target`, and its change.
 
-    These are `1 - exp(-x)` and `1 - (1 - exp(-x))/x`, with three terms of the series for `exp(x)`.
+    Over `x` travels its gap shrinks by `exp(x)`, for which four terms of the series stand in.
     """
     rise = 1.0 + travels * (0.5 + travels * (1.0 / 6.0))
-    left = 1.0 / (1.0 + travels * rise)
-    return 1.0 - left, 1.0 - rise * left
+    left = (target - contact) / (1.0 + travels * rise)
+    return target - rise * left, target - left - contact

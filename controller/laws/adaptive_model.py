@@ -1,198 +1,169 @@
-"""The `adaptive` law's inverse model: a SAFIS network whose weights begin at the tuning's values."""
+"""The `adaptive` law's inverse model: a SAFIS network from a path to the command that follows it.
+
+    command = inertia*a + viscous*v + load + spring*q + dead_zone*sign(command) + (1 + level)*friction
+              + sum over rules of share(q) * (rule's load + rule's friction * friction)
+
+`friction` is the weighted sum of the terms in `adaptive_basis`. The rules lie along the position, and
+take what changes with it: ripple, gravity, a tight spot.
+"""
 
 import math
 
 import numpy as np
 
-from stiction.controller.laws.adaptive_basis import (
-    BASIS,
-    FIRST_FRICTION,
-    LONG,
-    RIGID,
-    SHORT,
-    TERMS,
-    Term,
-    basis_step,
+from stiction.controller.laws.adaptive_basis import LONG, SHORT, TERMS, WIDE, Term, basis_step
+from stiction.controller.laws.adaptive_prior import Belief, Scales
+from stiction.controller.learners.safis import (
+    SafisSettings,
+    safis_layout,
+    safis_predict,
+    safis_start,
 )
-from stiction.controller.laws.interface import NOW, LawSetup
-from stiction.controller.laws.preview import lead_ticks
-from stiction.controller.laws.tuning import Gains, MotorModel
-from stiction.controller.learners.safis import SafisSettings, safis_layout, safis_predict, safis_start
 from stiction.kernel import clip, kernel
-from stiction.records import Record, fill, layout
+from stiction.records import Floats, Record, fill, layout
 
-K = dict(  # KNOBS
-    level=0.25,
-    load=0.2,
-    inertia=0.15,
-    coulomb=0.15,
-    rigid=0.3,
-    short=0.3,
-    long=0.15,
-    stribeck=0.15,
-    stribeck_other=0.2,
-    damping=0.5,
-    damping_other=0.1,
-    asymmetry=0.1,
-    shape=0.15,
-    dead=0.1,
-    rule_load=0.03,
-    rule_friction=0.1,
-    drift=1e-5,
-    spacing=0.35,
-    overlap=1.0,
-    short_travel=0.3,
-    long_travel=3.0,
-    damping_mean=0.7,
-    rule_drift=1e-5,
-    unit=0.7,
-    doubt=0.1,
-    doubt_slip=1.0,
-    doubt_jitter=0.1,
-    level_drift=0.01,
-    load_drift=0.002,
-    handover=1e-3,
-    outlier=3.0,
-    alarm=2.0,
-    alarm_drift=0.05,
-    alarm_memory=0.15,
-    slip_counts=1.0,
-)
-RULES = 14
-NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=1, common=TERMS)
+RULES = 20
+PER_RULE = 2
+# Standard deviations of a new rule's weights, as shares of the running friction.
+RULE_LOAD_SPREAD = 0.1
+RULE_FRICTION_SPREAD = 0.07
+# Each weight regains this share of its first variance in a tick.
+DRIFT = 2e-5
+RULE_DRIFT = 4e-5
+FINEST_COUNTS = 50.0  # Rules are never closer than this.
+OVERLAP = 1.0
+# The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
+REFINING = 0.99997
+# The dead zone's term turns over within this share of the running friction.
+DEAD_BAND = 0.08
+
+NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 
 INVERSE = layout(
-    basis=BASIS,
     net=NET,
-    friction=float,  # The tuning's typical friction: the scale of every other figure.
-    endless=bool,  # The rules then lie along the speed, not the position.
-    per_input=float,
-    per_dead_band=float,
-    tuned=(float, TERMS),  # The common weights as they began.
-    # Out: the feed-forward as learned, and as the tuning alone would have it.
-    output=float,
+    tuned=NET,  # As it began.
+    low=(float, TERMS),
+    high=(float, TERMS),
+    friction=float,
+    travel=float,
+    stribeck_speed=float,
+    # In: the stretch of path to be followed.
+    position=float,
+    speed=float,
+    acceleration=float,
+    # Out:
+    sliding=float,  # All friction, before the level and the rules.
     tuned_output=float,
 )
 
 
-def guess_model(gains: Gains, period_s: float) -> MotorModel:
-    """A frictionless mass that `gains` would suit. Too high a gain only slows the learning."""
-    stiffness = max(gains.kp, gains.ki * period_s, 1e-12)
-    rate = min(0.5 / period_s, 1.4 * stiffness / gains.kd if gains.kd else math.inf)
-    return MotorModel(gain=rate**2 / stiffness, viscous=rate / 2.0, lag_s=period_s / 2.0)
-
-
 def prepare_inverse(
-    inverse: Record, model: MotorModel, setup: LawSetup, rules: bool, presliding: bool
+    inverse: Record, beliefs: dict[Term, Belief], scales: Scales, resolution: float, rules: bool
 ) -> None:
     """Fill a zeroed `INVERSE`."""
-    period_s = setup.period_s
-    coulomb = (model.coulomb_forward + model.coulomb_backward) / 2.0
-    stribeck = max((model.breakaway_forward + model.breakaway_backward) / 2.0 - coulomb, 0.0)
-    friction = max(coulomb, 0.01) if setup.model else 0.1
-    # What friction alone does to the speed and position in one tick sets the scales that `tune` did not see.
-    tick_speed = model.gain * friction * period_s
-    travel = model.presliding or 0.1 * tick_speed * period_s
-    stribeck_speed = model.stribeck_speed or tick_speed
-    basis = inverse["basis"]
-    fill(
-        basis,
-        period_s=period_s,
-        lead=lead_ticks(model.lag_s, period_s),
-        per_stribeck_speed=1 / stribeck_speed,
-    )
-    if presliding:
-        basis["contacts"]["per_travel"] = (
-            np.array([1.0, 0.0, 1 / K["short_travel"], 1 / K["long_travel"]]) / travel
-        )
-
-    mean, spread = np.zeros(TERMS), np.zeros(TERMS)
-    damping = math.sqrt(friction * travel / model.gain) / period_s
-    soft = float(model.presliding > 0.0 and presliding)
-    contacts = np.array([0.0, K["rigid"], K["short"], K["long"]])
-    for term, value, doubt in (
-        (Term.LEVEL, 0.0, K["level"]),
-        (
-            Term.LOAD,
-            model.load + (model.coulomb_forward - model.coulomb_backward) / 2.0,
-            K["load"] * friction,
-        ),
-        (Term.INERTIA, 1.0 / model.gain, K["inertia"] / model.gain),
-        (Term.VISCOUS, model.viscous / model.gain, K["inertia"] * (model.viscous + 2.0) / model.gain),
-        (Term.SPRING, model.spring, 0.2 * abs(model.spring) + 1e-9),
-        (Term.DEAD_ZONE, model.dead_zone, K["dead"] * friction),
-        (Term.ASYMMETRY, 0.0, K["asymmetry"] * friction),
-        (Term.NARROW_STRIBECK, 0.0, K["shape"] * friction),
-        (Term.WIDE_STRIBECK, 0.0, K["shape"] * friction),
-        (Term.STRIBECK_DAMPING, 0.0, K["damping"] * damping * (stribeck / friction + 0.1)),
-    ):
-        mean[term], spread[term] = value, doubt
-    spread[Term.COULOMB : Term.STRIBECK] = friction * contacts
-    spread[Term.STRIBECK : Term.DAMPING] = K["stribeck_other"] * friction * contacts / 0.3
-    spread[Term.DAMPING : Term.ASYMMETRY] = K["damping_other"] * friction
-    for term, value, doubt in (
-        (Term.COULOMB, coulomb, K["coulomb"] * friction),
-        (Term.STRIBECK, stribeck, K["stribeck"] * friction),
-        (Term.DAMPING, soft * K["damping_mean"] * damping, K["damping"] * damping),
-    ):
-        mean[term], spread[term] = value, doubt
-    mean[Term.COULOMB + RIGID], mean[Term.STRIBECK + RIGID] = (1.0 - soft) * coulomb, (1.0 - soft) * stribeck
-    if setup.model is None:
-        mean[:] = 0.0
-        spread[[Term.INERTIA, Term.VISCOUS, Term.COULOMB]] *= 5.0
-
-    net = inverse["net"]
+    mean, spread, low, high = np.array([beliefs[term] for term in Term]).T
+    fill(inverse, low=low, high=high)
+    fill(inverse, friction=scales.friction, travel=scales.travel, stribeck_speed=scales.stribeck_speed)
+    net, spacing = inverse["net"], FINEST_COUNTS * (resolution or scales.tick_distance)
     growth = SafisSettings(
-        max_distance=K["spacing"],
-        min_distance=K["spacing"],
-        overlap=K["overlap"],
-        grow_above=1e-3 * friction if rules else math.inf,
-        prune_below=1e-6 * friction,
+        max_distance=spacing,
+        min_distance=spacing,
+        decay=REFINING,
+        overlap=OVERLAP,
+        grow_above=0.0 if rules else math.inf,
     )
     safis_start(net, growth)
-    prior = (friction * np.array([K["rule_load"], K["rule_friction"]])) ** 2
-    fill(net, prior=prior, drift=K["rule_drift"] * prior)
-    for name, values in (
-        ("weight", mean),
-        ("prior", spread**2),
-        ("diagonal", spread**2),
-        ("drift", K["drift"] * spread**2),
-    ):
+    prior = (scales.friction * np.array([RULE_LOAD_SPREAD, RULE_FRICTION_SPREAD])) ** 2
+    fill(net, prior=prior, drift=RULE_DRIFT * prior)
+    variance = spread**2
+    for name, values in {
+        "weight": mean,
+        "prior": variance,
+        "diagonal": variance,
+        "drift": DRIFT * variance,
+    }.items():
         net["ekf"][name][:TERMS] = values
-    fill(inverse, friction=friction, tuned=mean, endless=False, per_dead_band=1.0 / (0.2 * friction))
-    inverse["per_input"] = (
-        1.0 / (setup.resolution * 1000 * K["unit"] + 1e-9)
-        if setup.travel is None
-        else 4.0 / K["unit"] / (setup.travel[1] - setup.travel[0]) * 2
-    )
+    # A sudden change may widen these two beyond the tuning's doubt.
+    net["ekf"]["prior"][[Term.LEVEL, Term.LOAD]] *= 2.5
+    inverse["tuned"] = net
 
 
 @kernel
-def inverse_step(inverse: Record, signals: Record) -> None:
-    """Set both outputs, and leave the learned one's gradient in `net.ekf.gradient`."""
-    net, basis = inverse.net, inverse.basis
-    terms, weight, tuned = net.common, net.ekf.weight, inverse.tuned
-    basis_step(basis, signals, terms)
-    position = signals.reference[0, NOW] + basis.speed * (basis.lead + 0.5) * basis.period_s
-    terms[Term.LOAD.value], terms[Term.SPRING.value] = 1.0, position
-    terms[Term.LEVEL.value] = terms[Term.DEAD_ZONE.value] = 0.0
-    level = 1.0 + weight[Term.LEVEL.value]
-    tuned_output = output = friction = 0.0
-    for term in range(TERMS):
-        tuned_output += tuned[term] * terms[term]
-        if term >= FIRST_FRICTION:
-            friction += weight[term] * terms[term]
-            terms[term] *= level
-        output += weight[term] * terms[term]
-    # The driver's dead zone follows the sign of the command, where friction follows that of the motion.
-    output -= level * weight[Term.DEAD_ZONE.value] * basis.direction
-    sign = clip(output * inverse.per_dead_band, -1.0, 1.0)
-    terms[Term.DEAD_ZONE.value] = sign - level * basis.direction
-    friction -= weight[Term.DEAD_ZONE.value] * basis.direction
-    tuned_output -= tuned[Term.DEAD_ZONE.value] * basis.direction
-    tuned_output += tuned[Term.DEAD_ZONE.value] * clip(tuned_output * inverse.per_dead_band, -1.0, 1.0)
+def inverse_terms(
+    inverse: Record, net: Record, basis: Record, path: Floats, ticks: float, share: float
+) -> float:
+    """Move `basis` along `path`, and set the inputs of `net`, with `share` of the friction.
 
-    net.input[0] = position * inverse.per_input
-    net.term[0] = friction / inverse.friction * level
-    inverse.output, inverse.tuned_output = safis_predict(net), tuned_output
-    net.ekf.gradient[Term.LEVEL.value] = friction
+    Returns the command without the dead zone and the rules.
+    """
+    terms, weight, tuned = net.common, net.ekf.weight, inverse.tuned.ekf.weight
+    basis.per_travel = math.exp(-weight[Term.TRAVEL.value]) / inverse.travel
+    basis.per_stribeck_speed = math.exp(-weight[Term.STRIBECK_SPEED.value]) / inverse.stribeck_speed
+    basis_step(basis, path, ticks, terms)
+    level = 1.0 + weight[Term.LEVEL.value]
+    sliding = tuned_output = 0.0
+    for term in range(Term.COULOMB.value, TERMS):
+        sliding += share * weight[term] * terms[term]
+        tuned_output += share * tuned[term] * terms[term]
+        terms[term] *= share * level
+    net.input[0], net.term[0] = inverse.position, level * sliding / inverse.friction
+    terms[Term.LOAD.value], terms[Term.SPRING.value] = 1.0, inverse.position
+    terms[Term.INERTIA.value], terms[Term.VISCOUS.value] = inverse.acceleration, inverse.speed
+    terms[Term.ASYMMETRY.value], terms[Term.DEAD_ZONE.value] = abs(net.term[0]), 0.0
+    output = level * sliding
+    for term in range(Term.COULOMB.value):
+        output += weight[term] * terms[term]
+        tuned_output += tuned[term] * terms[term]
+    inverse.sliding = sliding + weight[Term.ASYMMETRY.value] * abs(sliding) / inverse.friction
+    inverse.tuned_output = tuned_output
+    return float(output)
+
+
+@kernel
+def inverse_output(inverse: Record, net: Record, command: float) -> float:
+    """After `inverse_terms`: the whole command, given a rough one whose sign the dead zone follows."""
+    sign = clip(command / (DEAD_BAND * inverse.friction), -1.0, 1.0)
+    net.common[Term.DEAD_ZONE.value] = sign
+    inverse.tuned_output += inverse.tuned.ekf.weight[Term.DEAD_ZONE.value] * sign
+    return safis_predict(net)
+
+
+@kernel
+def inverse_gradient(inverse: Record, basis: Record) -> None:
+    """After `inverse_output`: add the three weights in which the output is not linear to the gradient."""
+    gradient, weight, terms = inverse.net.ekf.gradient, inverse.net.ekf.weight, inverse.net.common
+    stribeck = (1.0 + weight[Term.LEVEL.value]) * weight[Term.STRIBECK.value]
+    by_travel = (terms[Term.COULOMB_LONG.value] - terms[Term.COULOMB_SHORT.value]) / math.log(LONG / SHORT)
+    gradient[Term.LEVEL.value] = inverse.sliding
+    gradient[Term.STRIBECK_SPEED.value] = stribeck * basis.by_stribeck_speed
+    gradient[Term.TRAVEL.value] = weight[Term.COULOMB.value] * by_travel
+
+
+@kernel
+def rest_load(net: Record, position: float) -> float:
+    """The command that is midway between breaking away forward and backward."""
+    weight = net.ekf.weight
+    return float(weight[Term.LOAD.value] + weight[Term.SPRING.value] * position)
+
+
+@kernel
+def breakaway(net: Record) -> float:
+    """How far from `rest_load` a command must be to start the axis."""
+    weight = net.ekf.weight
+    friction = (1.0 + weight[Term.LEVEL.value]) * (weight[Term.COULOMB.value] + weight[Term.STRIBECK.value])
+    return float(friction + weight[Term.DEAD_ZONE.value])
+
+
+def steady_commands(inverse: Record, net: Record, speeds: Floats) -> Floats:
+    """The command for each steady speed, on average over the positions of late."""
+    weight, count = net["ekf"]["weight"], net["rules"]["count"]
+    use = net["worth"][:count] / net["worth"][:count].sum()
+    rule_load, rule_friction = use @ weight[TERMS:].reshape(RULES, PER_RULE)[:count]
+    square = (speeds * math.exp(-weight[Term.STRIBECK_SPEED]) / inverse["stribeck_speed"]) ** 2
+    bell, wide = np.exp(-square), np.exp(-square / WIDE**2)
+    size = weight[Term.COULOMB] + weight[Term.STRIBECK] * bell + weight[Term.STRIBECK_WIDE] * (wide - bell)
+    sliding = (1.0 + weight[Term.LEVEL]) * size * np.sign(speeds)
+    uneven = (rule_friction * sliding + weight[Term.ASYMMETRY] * np.abs(sliding)) / inverse["friction"]
+    load = weight[Term.LOAD] + rule_load + weight[Term.SPRING] * (use @ net["rules"]["centre"][:count, 0])
+    commands = sliding + uneven + load + weight[Term.VISCOUS] * speeds
+    return np.asarray(commands + weight[Term.DEAD_ZONE] * np.sign(commands))

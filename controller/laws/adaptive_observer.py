@@ -1,35 +1,33 @@
-"""What the tracking error says about the weights of the feed-forward.
+"""What the tracking error says about the weights of the inverse model.
 
-If the weights were right, the error would be the tuned linear plant's answer to `feedforward - command`.
-A Kalman filter follows that answer through lag and encoder steps. It is linear, so it runs once for the
+If the weights were right, the error would be the tuned linear plant's answer to `model - command`. A
+Kalman filter follows that answer through lag and encoder steps. It is linear, so it runs once for the
 command and once for each weight's signal (Friedland's two-stage filter), and its surprise is then
-linear in the weights. No position is ever differenced.
+linear in the weights. No position is ever differenced twice.
 """
 
-from stiction.controller.laws.interface import AHEAD, LawSetup
+from stiction.controller.laws.interface import LawSetup
 from stiction.controller.laws.linear import sampled
 from stiction.controller.laws.tuning import MotorModel
 from stiction.kernel import kernel
 from stiction.records import Layout, Record, fill, layout
 
-HISTORY = AHEAD + 2
+# The channels. The first two see the command and the error: for the learned model and for the tuning's.
+LEARNED, TUNED, WEIGHTS = range(3)
 # So wide, in units of the measurement's variance, that the first samples alone set the estimate.
 UNKNOWN = 1e8
 
 
-def observer_layout(channels: int) -> Layout:
-    """A filter for so many signals side by side."""
+def observer_layout(weights: int) -> Layout:
+    channels = (float, WEIGHTS + weights)
     return layout(
-        delay=int,
         free=(float, (2, 2)),
         new=(float, 2),
         old=(float, 2),
         measurement_variance=float,
-        age=int,  # Ticks since the restart.
-        pushes=(float, (HISTORY, channels)),  # A ring. In: `pushes[age % HISTORY]`, for this tick's command.
-        doubts=(float, HISTORY),  # Likewise: the variance of the push that no weight explains.
-        position=(float, channels),
-        speed=(float, channels),
+        push=channels,  # In: each signal's mean over the last tick.
+        position=channels,
+        speed=channels,
         position_variance=float,
         covariance=float,
         speed_variance=float,
@@ -38,63 +36,62 @@ def observer_layout(channels: int) -> Layout:
 
 def prepare_observer(observer: Record, model: MotorModel, setup: LawSetup) -> None:
     """Give a zeroed observer its plant."""
-    delay, free, new, old = sampled(model, setup.period_s)
-    # Even a perfect encoder cannot tell a millionth of full command from nothing.
-    variance = setup.resolution**2 / 12.0 + model.noise**2 + (1e-6 * model.gain * setup.period_s**2) ** 2
-    fill(observer, delay=min(delay, HISTORY - 3), free=free, new=new, old=old, measurement_variance=variance)
+    _, free, new, old = sampled(model, setup.period_s)
+    # Even a perfect encoder cannot tell a ten-thousandth of full command from nothing.
+    variance = setup.resolution**2 / 12.0 + model.noise**2 + (1e-4 * model.gain * setup.period_s**2) ** 2
+    fill(observer, free=free, new=new, old=old, measurement_variance=variance)
 
 
 @kernel
 def observer_restart(observer: Record) -> None:
     """Forget the past."""
-    observer.age = 0
     for channel in range(len(observer.position)):
         observer.position[channel] = observer.speed[channel] = 0.0
-        for slot in range(HISTORY):
-            observer.pushes[slot, channel] = 0.0
     observer.position_variance = observer.speed_variance = UNKNOWN * observer.measurement_variance
     observer.covariance = 0.0
 
 
 @kernel
-def observer_predict(observer: Record, channels: int) -> bool:
-    """Move the first `channels` on by a tick. False until the pushes that now act are all known."""
-    observer.age += 1
-    if observer.age < observer.delay + 2:
-        return False
-    newer, older = (
-        (observer.age - observer.delay - 1) % HISTORY,
-        (observer.age - observer.delay - 2) % HISTORY,
-    )
+def observer_predict(observer: Record, channels: int, newer: float, older: float, doubt: float) -> None:
+    """Move on by the tick in which two commands acted. `doubt` is the variance of the unexplained push."""
     a, b, c, d = observer.free[0, 0], observer.free[0, 1], observer.free[1, 0], observer.free[1, 1]
-    new_position, new_speed = observer.new[0], observer.new[1]
-    old_position, old_speed = observer.old[0], observer.old[1]
-    new_pushes, old_pushes = observer.pushes[newer], observer.pushes[older]
+    to_position, to_speed = observer.new[0] + observer.old[0], observer.new[1] + observer.old[1]
     for channel in range(channels):
-        position, speed = observer.position[channel], observer.speed[channel]
-        new, old = new_pushes[channel], old_pushes[channel]
-        observer.position[channel] = a * position + b * speed + new_position * new + old_position * old
-        observer.speed[channel] = c * position + d * speed + new_speed * new + old_speed * old
+        position, speed, push = observer.position[channel], observer.speed[channel], observer.push[channel]
+        observer.position[channel] = a * position + b * speed + to_position * push
+        observer.speed[channel] = c * position + d * speed + to_speed * push
+    for channel in range(WEIGHTS):
+        observer.position[channel] -= observer.new[0] * newer + observer.old[0] * older
+        observer.speed[channel] -= observer.new[1] * newer + observer.old[1] * older
 
-    doubt = max(observer.doubts[newer], observer.doubts[older])
-    to_position, to_speed = new_position + old_position, new_speed + old_speed
     pp, ps, ss = observer.position_variance, observer.covariance, observer.speed_variance
     # A push that wanders within the tick moves the position a third more than a steady one.
     observer.position_variance = a * a * pp + 2.0 * a * b * ps + b * b * ss + doubt * to_position**2 * 4 / 3
     observer.covariance = a * c * pp + (a * d + b * c) * ps + b * d * ss + doubt * to_position * to_speed
     observer.speed_variance = c * c * pp + 2.0 * c * d * ps + d * d * ss + doubt * to_speed**2
-    return True
 
 
 @kernel
-def observer_correct(observer: Record, channels: int, measured: float, measured_channels: int) -> None:
-    """Take in `measured` on the first `measured_channels`, and zero on the rest."""
+def observer_correct(observer: Record, channels: int, error: float) -> None:
+    """Take in the measured tracking error."""
     variance = observer.position_variance + observer.measurement_variance
     position_gain, speed_gain = observer.position_variance / variance, observer.covariance / variance
     for channel in range(channels):
-        surprise = (measured if channel < measured_channels else 0.0) - observer.position[channel]
+        surprise = (error if channel < WEIGHTS else 0.0) - observer.position[channel]
         observer.position[channel] += position_gain * surprise
         observer.speed[channel] += speed_gain * surprise
     observer.speed_variance = max(observer.speed_variance - speed_gain * observer.covariance, 0.0)
     observer.covariance = speed_gain * observer.measurement_variance
     observer.position_variance = position_gain * observer.measurement_variance
+
+
+@kernel
+def observer_remove(observer: Record, index: int, weight: float) -> None:
+    """Drop a weight's channel. What it has added to the estimate stays."""
+    observer.position[LEARNED] += weight * observer.position[WEIGHTS + index]
+    observer.speed[LEARNED] += weight * observer.speed[WEIGHTS + index]
+    last = len(observer.position) - 1
+    for channel in range(WEIGHTS + index, last):
+        observer.position[channel] = observer.position[channel + 1]
+        observer.speed[channel] = observer.speed[channel + 1]
+    observer.position[last] = observer.speed[last] = 0.0

@@ -1,6 +1,7 @@
 """The `pid` law, and the fixed feedback that other laws build on."""
 
 from stiction.controller.laws.interface import GAINS, NOW, Law, LawSetup
+from stiction.controller.laws.tuning import Gains
 from stiction.errors import InputError
 from stiction.kernel import clip, kernel
 from stiction.records import MAX_AXES, Record, allocate, fill, layout
@@ -29,10 +30,11 @@ def prepare_feedback(feedback: Record, setup: LawSetup) -> None:
     fill(feedback, period_s=setup.period_s, rest_band=band)
 
 
-def require_gains(setup: LawSetup, law: str) -> None:
+def require_gains(setup: LawSetup, law: str) -> Gains:
     """Refuse a rig on which `law` would have no feedback."""
     if setup.gains is None:
         raise InputError(f"The law {law} needs gains. Run `stiction tune`, or give them in the rig file.")
+    return setup.gains
 
 
 @kernel

@@ -1,0 +1,226 @@
+"""How the `adaptive` law learns: from the tick that has just passed, along the path that the axis took."""
+
+import math
+
+from stiction.controller.laws.adaptive_basis import BASIS, TERMS, Term, basis_rest
+from stiction.controller.laws.adaptive_model import (
+    PER_RULE,
+    RULES,
+    inverse_gradient,
+    inverse_output,
+    inverse_terms,
+)
+from stiction.controller.laws.adaptive_observer import (
+    LEARNED,
+    TUNED,
+    WEIGHTS,
+    observer_correct,
+    observer_layout,
+    observer_predict,
+    observer_remove,
+    observer_restart,
+    prepare_observer,
+)
+from stiction.controller.laws.interface import NOW, WINDOW, LawSetup
+from stiction.controller.laws.tuning import MotorModel
+from stiction.controller.learners.ekf import ekf_drift, ekf_output, ekf_remove, ekf_update, ekf_widen
+from stiction.controller.learners.rules import rules_remove
+from stiction.controller.learners.safis import safis_grow, safis_place, safis_predict
+from stiction.kernel import clip, kernel
+from stiction.records import Record, fill, layout
+
+HISTORY = 32  # Commands that are remembered. A power of two.
+FLICKER_COUNTS = 0.57  # The axis is within this of the middle of its count.
+
+# Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
+DOUBT = 0.05
+CREEP_DOUBT = 0.35  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.8
+TURN_DOUBT = 2.0  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.7  # Stuck when the model says that it should move.
+# The doubt follows the size of the surprises at this pace, within these factors of its variance.
+NOISE_PACE = 0.02
+LEAST_NOISE = 0.05
+MOST_NOISE = 150.0
+OUTLIER = 3.5  # Standard deviations, beyond which a surprise counts less and less.
+
+# Standard deviations that the friction's level and the load gain in a tick.
+LEVEL_DRIFT = 0.003
+LOAD_DRIFT = 0.0004
+# Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
+ALARM_PACE = 0.1
+ALARM_AT = 2.6
+LEVEL_ALARM = 0.25
+LOAD_ALARM = 0.03
+
+USE_PACE = 0.0005  # At which a rule's use is averaged.
+COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room for another.
+
+LEARNER = layout(
+    basis=BASIS,
+    observer=observer_layout(TERMS + RULES * PER_RULE),
+    delay=int,  # The lag's whole ticks,
+    part=float,  # and the rest.
+    flicker=float,
+    resolution=float,
+    age=int,  # Ticks since the restart.
+    obeyed=int,  # Ticks since the guard last changed the command.
+    commands=(float, HISTORY),
+    # The likeliest path: as like the reference as the counts allow. `NOW + 1` is this sample.
+    path=(float, WINDOW),
+    step=float,  # Its last.
+    noise=float,
+    bias=float,  # The running mean of the surprises.
+    # Out, in standard deviations: how far each model was from foretelling the error.
+    surprise=float,
+    tuned_surprise=float,
+)
+
+
+def prepare_learner(learner: Record, model: MotorModel, setup: LawSetup) -> None:
+    """Fill a zeroed `LEARNER`."""
+    prepare_observer(learner["observer"], model, setup)
+    delay, part = divmod(model.lag_s / setup.period_s, 1.0)
+    flicker = FLICKER_COUNTS * setup.resolution + 2.0 * model.noise
+    fill(learner, delay=min(delay, HISTORY - 2), part=part, flicker=flicker, resolution=setup.resolution)
+    learner["basis"]["period_s"] = setup.period_s
+
+
+@kernel
+def learner_restart(learner: Record) -> None:
+    """Forget the recent past, after a gap in it or a change of model."""
+    observer_restart(learner.observer)
+    learner.age, learner.bias = 0, 0.0
+
+
+@kernel
+def learner_follow(learner: Record, signals: Record) -> None:
+    """Take in this tick's sample, and what became of the last command."""
+    path, reference, position = learner.path, signals.reference[0], signals.position[0]
+    if signals.starting:
+        basis_rest(learner.basis)
+        learner.noise = 1.0
+    wanted = reference[NOW] - reference[NOW - 1]
+    if signals.starting or signals.elapsed_ticks != 1:
+        learner_restart(learner)
+        path[NOW], path[NOW + 1] = position - 2.0 * wanted, position - wanted
+    learner.age += 1
+    learner.commands[learner.age % HISTORY] = signals.applied[0]
+    learner.obeyed = learner.obeyed + 1 if signals.applied[0] == signals.command[0] else 0
+
+    path[NOW - 1], path[NOW] = path[NOW], path[NOW + 1]
+    path[NOW + 1] = clip(path[NOW] + wanted, position - learner.flicker, position + learner.flicker)
+    learner.step = path[NOW + 1] - path[NOW]
+    bend = reference[NOW + 1] - reference[NOW] - wanted
+    path[NOW + 2] = path[NOW + 1] + (learner.step + bend if learner.step else 0.0)
+
+
+@kernel
+def learner_step(learner: Record, inverse: Record, signals: Record, allowed: bool) -> bool:
+    """Judge the last tick, and learn from it if that is `allowed` and it has something to teach."""
+    if learner.age < learner.delay + 4:
+        return False
+    net, observer, path, reference = inverse.net, learner.observer, learner.path, signals.reference[0]
+    ekf, period_s = net.ekf, learner.basis.period_s
+    newer = learner.commands[(learner.age - learner.delay) % HISTORY]
+    older = learner.commands[(learner.age - learner.delay - 1) % HISTORY]
+    command = newer + learner.part * (older - newer)
+
+    # The observer works on the error, so the linear terms are the reference's, and free of noise.
+    wanted = reference[NOW] - reference[NOW - 1]
+    before, after = reference[NOW - 1] - reference[NOW - 2], reference[NOW + 1] - reference[NOW]
+    inverse.position = 0.5 * (path[NOW] + path[NOW + 1])
+    inverse.speed = (0.75 * wanted + 0.125 * (before + after)) / period_s
+    inverse.acceleration = 0.5 * (after - before) / period_s**2
+    inverse_terms(inverse, net, learner.basis, path, 0.0, 1.0)
+    output = inverse_output(inverse, net, command)
+    learns = allowed and signals.fresh and wanted != 0.0 and learner.obeyed > learner.delay + 1
+    if learns and _tend_rules(learner, net):
+        output = safis_predict(net)
+    inverse_gradient(inverse, learner.basis)
+
+    channels = WEIGHTS + ekf.size
+    observer.push[LEARNED], observer.push[TUNED] = output - ekf_output(ekf), inverse.tuned_output
+    for i in range(ekf.size):
+        observer.push[WEIGHTS + i] = ekf.gradient[i]
+    moving = (
+        ekf.weight[Term.INERTIA.value] * inverse.acceleration + ekf.weight[Term.VISCOUS.value] * inverse.speed
+    )
+    doubt = _doubt(learner, command - output + moving) * inverse.friction**2
+    observer_predict(observer, channels, newer, older, doubt)
+    if not signals.fresh:
+        return False
+
+    error = reference[NOW] - signals.position[0]
+    for i in range(ekf.size):
+        ekf.gradient[i] = observer.position[WEIGHTS + i]
+    deviation = math.sqrt(observer.position_variance + observer.measurement_variance)
+    learner.surprise = (error - observer.position[LEARNED] - ekf_output(ekf)) / deviation
+    learner.tuned_surprise = (error - observer.position[TUNED]) / deviation
+    observer_correct(observer, channels, error)
+    if learns:
+        _correct_weights(learner, inverse, deviation)
+    return bool(learns)
+
+
+@kernel
+def _doubt(learner: Record, surplus: float) -> float:
+    """The last tick's doubt, squared. `surplus` is the command beyond the model's friction and load."""
+    basis = learner.basis
+    if basis.least_speed * basis.most_speed > 0.0:
+        least = min(abs(basis.least_speed), abs(basis.most_speed))
+        blur = basis.most_speed - basis.least_speed + CREEP_COUNTS * learner.resolution / basis.period_s
+        extra = CREEP_DOUBT * blur / (least + blur)
+    else:
+        extra = STUCK_DOUBT if learner.step == 0.0 and surplus * basis.usual > 0.0 else TURN_DOUBT
+    return float(learner.noise * DOUBT**2 + extra**2)
+
+
+@kernel
+def _correct_weights(learner: Record, inverse: Record, deviation: float) -> None:
+    ekf, surprise = inverse.net.ekf, learner.surprise
+    change = NOISE_PACE * (min(surprise**2, 4.0) - 0.7)
+    learner.noise = clip(learner.noise * (1.0 + change), LEAST_NOISE, MOST_NOISE)
+    evidence = clip(surprise, -OUTLIER, OUTLIER) * math.copysign(1.0, ekf.gradient[Term.LEVEL.value])
+    learner.bias += ALARM_PACE * (evidence - learner.bias)
+    alarm = max(abs(learner.bias) / math.sqrt(ALARM_PACE / 2.0) - ALARM_AT, 0.0)
+    ekf_widen(ekf, Term.LEVEL.value, LEVEL_DRIFT**2 + (LEVEL_ALARM * alarm) ** 2)
+    ekf_widen(ekf, Term.LOAD.value, (LOAD_DRIFT**2 + (LOAD_ALARM * alarm) ** 2) * inverse.friction**2)
+    ekf_update(ekf, surprise * deviation, deviation**2 * max(1.0, abs(surprise) / OUTLIER))
+    ekf_drift(ekf)
+    for term in range(TERMS):
+        ekf.weight[term] = clip(ekf.weight[term], inverse.low[term], inverse.high[term])
+    for i in range(TERMS, ekf.size):
+        ekf.weight[i] = clip(ekf.weight[i], -1.0, 1.0)
+
+
+@kernel
+def _tend_rules(learner: Record, net: Record) -> bool:
+    """Grow a rule where there is none, and prune the least used if there is no room. True if either happened.
+
+    Each pruning widens all rules, so that they come to span whatever stretch the axis works in.
+    """
+    rules, idlest = net.rules, 0
+    for rule in range(rules.count):
+        net.worth[rule] += USE_PACE * (rules.share[rule] - net.worth[rule])
+        if net.worth[rule] < net.worth[idlest]:
+            idlest = rule
+    prunes = rules.count == RULES and rules.distance > rules.threshold
+    if prunes:
+        for _ in range(PER_RULE):
+            observer_remove(
+                learner.observer, safis_place(net, idlest), net.ekf.weight[safis_place(net, idlest)]
+            )
+            ekf_remove(net.ekf, safis_place(net, idlest))
+        rules_remove(rules, idlest)
+        for rule in range(idlest, rules.count):
+            net.worth[rule] = net.worth[rule + 1]
+        rules.threshold *= COARSENING
+        safis_predict(net)
+    grows = safis_grow(net, abs(learner.surprise) + 1e-9)
+    if grows:
+        net.worth[rules.count - 1] = 1.0 / RULES
+    if prunes or grows:
+        for rule in range(rules.count):
+            rules.width[rule] = rules.overlap * rules.threshold
+    return bool(prunes or grows)

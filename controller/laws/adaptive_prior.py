@@ -1,0 +1,125 @@
+"""What the `adaptive` law believes before it has learned anything, and how firmly.
+
+Every figure is a share of a scale that the tuning gives, so the same figures serve every rig.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from stiction.controller.laws.adaptive_basis import Term
+from stiction.controller.laws.tuning import Gains, MotorModel
+
+# Standard deviations. Those of friction's parts are shares of the running friction.
+LEVEL_SPREAD = 0.1
+LOAD_SPREAD = 0.12
+STRIBECK_SPEED_SPREAD = 0.35
+TRAVEL_SPREAD = 0.6
+INERTIA_SPREAD = 0.055
+DEAD_ZONE_SPREAD = 0.05
+ASYMMETRY_SPREAD = 0.04
+RIGID_SPREAD = 0.25
+SHORT_SPREAD = 0.08
+LONG_SPREAD = 0.03
+STRIBECK_SPREAD = 0.06
+STRIBECK_OWN_SPREAD = 0.15  # Of the Stribeck term itself.
+WIDE_SPREAD = 0.03
+DAMPING_SPREAD = 0.2  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.17
+# No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
+BOX = 9.0
+# A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
+RIGID_TRAVEL = 0.002
+
+
+class Belief(NamedTuple):
+    mean: float
+    spread: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Scales:
+    """The sizes that everything else is measured in."""
+
+    friction: float  # In command, without the dead zone.
+    tick_distance: float  # That friction, as an acceleration, times the period squared.
+    travel: float
+    stribeck_speed: float
+
+
+def guess_model(gains: Gains, period_s: float) -> MotorModel:
+    """A mass that `gains` would suit, for a rig that was not tuned. Too high a gain only slows the learning."""
+    stiffness = max(gains.kp, gains.ki * period_s, 1e-12)
+    rate = min(0.5 / period_s, 1.4 * stiffness / gains.kd if gains.kd else math.inf)
+    return MotorModel(
+        gain=rate**2 / stiffness,
+        viscous=rate / 2.0,
+        lag_s=period_s / 2.0,
+        coulomb_forward=0.1,
+        coulomb_backward=0.1,
+    )
+
+
+def scales_of(model: MotorModel, period_s: float, presliding: bool) -> Scales:
+    friction = max(_coulomb(model), 0.01)
+    tick_distance = model.gain * friction * period_s**2
+    travel = (model.presliding or RIGID_TRAVEL * tick_distance) if presliding else 1e-9 * tick_distance
+    return Scales(friction, tick_distance, travel, model.stribeck_speed or tick_distance / period_s)
+
+
+def _coulomb(model: MotorModel) -> float:
+    return max((model.coulomb_forward + model.coulomb_backward) / 2.0 - model.dead_zone, 0.0)
+
+
+def _about(mean: float, spread: float, low: float = -math.inf) -> Belief:
+    return Belief(mean, spread, max(mean - BOX * spread, low), mean + BOX * spread)
+
+
+def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
+    """The tuning's figures, held loosely."""
+    friction, coulomb = scales.friction, _coulomb(model)
+    breakaway = (model.breakaway_forward + model.breakaway_backward) / 2.0
+    stribeck = max(breakaway - coulomb - model.dead_zone, 0.0)
+    damping = friction * math.sqrt(scales.travel / scales.tick_distance)
+    peak = stribeck / friction
+    inertia, viscous = 1.0 / model.gain, model.viscous / model.gain
+    drag = viscous + 2.0 * inertia
+    return {
+        Term.LEVEL: Belief(0.0, LEVEL_SPREAD, -0.8, 2.0),
+        Term.LOAD: Belief(model.load, LOAD_SPREAD * friction, model.load - 1.0, model.load + 1.0),
+        Term.STRIBECK_SPEED: Belief(0.0, STRIBECK_SPEED_SPREAD, -1.5, 1.5),
+        Term.TRAVEL: Belief(0.0, TRAVEL_SPREAD, -1.5, 1.5),
+        Term.INERTIA: Belief(inertia, INERTIA_SPREAD * inertia, 0.3 * inertia, 4.0 * inertia),
+        Term.VISCOUS: Belief(viscous, INERTIA_SPREAD * drag, 0.0, 3.0 * drag),
+        Term.SPRING: _about(model.spring, 0.2 * abs(model.spring) + 1e-15),
+        Term.DEAD_ZONE: _about(model.dead_zone, DEAD_ZONE_SPREAD * friction, 0.0),
+        Term.ASYMMETRY: _about(
+            (model.coulomb_forward - model.coulomb_backward) / 2.0, ASYMMETRY_SPREAD * friction
+        ),
+        # The level already scales this one. Were both free, they would drift against each other.
+        Term.COULOMB: _about(coulomb, friction - coulomb + 1e-9, 0.0),
+        Term.COULOMB_RIGID: _about(0.0, RIGID_SPREAD * friction),
+        Term.COULOMB_SHORT: _about(0.0, SHORT_SPREAD * friction),
+        Term.COULOMB_LONG: _about(0.0, LONG_SPREAD * friction),
+        Term.STRIBECK: _about(stribeck, STRIBECK_SPREAD * friction + STRIBECK_OWN_SPREAD * stribeck, 0.0),
+        Term.STRIBECK_PROMPT: _about(stribeck, STRIBECK_OWN_SPREAD * (stribeck + 0.03 * friction)),
+        Term.STRIBECK_WIDE: _about(0.0, WIDE_SPREAD * friction),
+        Term.DAMPING: _about(USUAL_DAMPING * damping, DAMPING_SPREAD * damping, 0.0),
+        Term.DAMPING_LONG: _about(0.0, LONG_SPREAD * friction),
+        Term.DAMPING_STRIBECK: _about(
+            USUAL_DAMPING * damping * peak, DAMPING_SPREAD * damping * (peak + 0.1) / 3
+        ),
+    }
+
+
+def blank_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
+    """No feed-forward at all, with room to learn several times that of `model`."""
+    beliefs = tuned_beliefs(model, scales)
+    beliefs[Term.LEVEL] = Belief(0.0, LEVEL_SPREAD, -0.5, 1.0)
+    for term, belief in beliefs.items():
+        if belief.mean and term not in (Term.SPRING, Term.LOAD):
+            spread = belief.spread + 0.3 * abs(belief.mean)
+            beliefs[term] = Belief(0.0, spread, min(belief.low, 0.0), 3.0 * BOX * spread)
+    return beliefs
