@@ -60,8 +60,9 @@ class Emulator:
         self._call(injection)
 
     def close(self) -> None:
-        self._pipe.close()
+        # The signal goes first: one that found the child already leaving would print a traceback.
         self.process.terminate()
+        self._pipe.close()
         self.process.send_signal(signal.SIGCONT)
         self.process.wait()
 
