@@ -158,10 +158,11 @@ def fit_breakaway(pushes: list[Trace], sliding: Sliding, noise: float, top_speed
         sliders = refine(values, "maxwell-slip")
         if EARNS * sliders[0] < cost:
             cost, values, model = sliders
-    # A peak must earn its place against the best fit without one.
+    # A peak must earn its place against the best fit without one. The noise alone costs `floor`.
+    floor = 0.4 * len(fitted.owner)
     pulls[3, :2] = 1000.0
     flat_cost, _, flat = refine(np.concatenate([[1.0, 1.0], values[2:_SHARED], np.zeros(count)]))
-    if flat_cost < EARNS * cost and not sliding.stribeck_rise:
+    if flat_cost - floor < EARNS * max(cost - floor, 0.1 * floor) and not sliding.stribeck_rise:
         model = flat
     if model.peak_forward + model.peak_backward < 2 * LEAST_PEAK:
         model = replace(model, peak_forward=1.0, peak_backward=1.0, stribeck_speed=0.0)

@@ -12,6 +12,7 @@ from stiction.controller.commission.breakaway import fit_breakaway
 from stiction.controller.commission.fit_model import Fit, Model
 from stiction.controller.commission.fit_search import Search
 from stiction.controller.commission.sliding import Regression, Sliding
+from stiction.controller.commission.survey import TAKE_UP_S
 from stiction.controller.commission.trace import MIN_SAMPLES, Trace
 from stiction.controller.commission.trials import Trial, Trials, join
 from stiction.controller.laws.tuning import MotorModel
@@ -168,11 +169,12 @@ class Estimator:
 
     def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:
         """The whole model."""
-        if sliding.model.coulomb < 20 * _NO_FRICTION or not creeps:
+        first = round(TAKE_UP_S / self.trials.period_s) * self.trials.limits.brake
+        pushes = [self._upright(creep.driven)[first:] for creep in creeps]
+        pushes = [push for push in pushes if len(push) >= 5]
+        if sliding.model.coulomb < 20 * _NO_FRICTION or not pushes:
             return replace(sliding.model, stribeck_speed=0.0)
-        return fit_breakaway(
-            [self._upright(creep.driven) for creep in creeps], sliding, self.noise, top_speed
-        )
+        return fit_breakaway(pushes, sliding, self.noise, top_speed)
 
     def motor_model(self, model: Model, sliding: Sliding | None = None) -> MotorModel:
         model = replace(model, viscous=max(model.viscous, 0.0))

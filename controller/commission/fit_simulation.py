@@ -63,7 +63,8 @@ def simulate(
     start = trace.measured[0] if trace.is_position else 0.0
     fill(run["body"], position=start + nudge[0], speed=trace.start_speed + nudge[1])
     sliding = abs(trace.start_speed) > 4 * trace.speed_noise(trace.width)
-    held = math.copysign(math.inf, trace.start_speed) if sliding else trace.command[0] - model.offset
+    duty = trace.command[0] - np.clip(trace.command[0], -model.dead_zone, model.dead_zone)
+    held = math.copysign(math.inf, trace.start_speed) if sliding else duty - model.offset
     force = min(max(held - model.spring * start, -model.coulomb), model.coulomb)
     run["body"]["bristle_force"], run["body"]["elements"]["force"] = force, force / ELEMENTS
     expected = np.empty(len(trace))

@@ -15,6 +15,7 @@ TRAVEL_SHARE = 0.7
 SPEED_SHARE = 0.45
 LONGEST_STROKE_S = 1.6  # At top speed.
 MAX_DITHER = 0.2
+TAKE_UP_S = 0.2  # For the motor to take a load over from a brake.
 RISE_S = 0.6  # Of a creep's command, from zero to breakaway.
 
 
@@ -108,7 +109,7 @@ def creep(trials: Trials, until_s: float) -> list[Trial]:
             trials.push(
                 offset=offset,
                 sign=sign,
-                wait_s=0.12 * trials.limits.brake,
+                wait_s=TAKE_UP_S * trials.limits.brake,
                 rate=needed / RISE_S,
                 stop_distance=max(distance, 3 * trials.flicker),
                 stop_speed=0.5 * speed,
