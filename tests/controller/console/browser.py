@@ -26,12 +26,12 @@ def opened(browser, url, viewport=DESK):
     with browser.new_context(viewport=viewport) as context:
         page, problems = context.new_page(), []
         home = url.split("?")[0]
-        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("pageerror", lambda error: problems.append(error.stack))
         page.on("console", lambda said: "Content Security" in said.text and problems.append(said.text))
         page.on("request", lambda request: request.url.startswith(home) or problems.append(request.url))
         page.goto(url)
         yield page
-        assert not problems
+        assert not problems, problems
 
 
 def is_drawn(page, selector):
