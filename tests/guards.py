@@ -123,6 +123,7 @@ class Mass:
 
     def drive(self, command, duration_s=PERIOD_S, step_s=0.001):
         model = self.model
+        viscous = model.viscous - (0.0 if command else model.floating)
         command -= max(-model.dead_zone, min(command, model.dead_zone))
         sliding, sticking = (
             self.grip * (level - model.dead_zone)
@@ -132,7 +133,7 @@ class Mass:
             push = command - model.load - model.spring * self.position
             if self.speed or abs(push) > sticking:
                 friction = math.copysign(sliding, self.speed or push)
-                speed = self.speed + (model.gain * (push - friction) - model.viscous * self.speed) * step_s
+                speed = self.speed + (model.gain * (push - friction) - viscous * self.speed) * step_s
                 speed = 0.0 if speed * self.speed < 0 else speed
                 self.position += 0.5 * (speed + self.speed) * step_s
                 self.speed, self.reach = speed, max(self.reach, abs(self.position))

@@ -67,7 +67,8 @@ def follow_ghost(ghost: Record, end: Record, command: float, elapsed_s: float) -
     acceleration = _acceleration(ghost, end, command)
     if ghost.idle_s > BRAKE_S:
         acceleration = min(acceleration, -end.braking / COAST_MARGIN)
-    speed = max((ghost.speed + acceleration * elapsed_s) / (1.0 + end.viscous * elapsed_s), 0.0)
+    viscous = end.viscous if command else end.idle_viscous
+    speed = max((ghost.speed + acceleration * elapsed_s) / (1.0 + viscous * elapsed_s), 0.0)
     ghost.position += end.sign * max(speed, ghost.speed) * elapsed_s
     ghost.speed = speed
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from stiction.controller.runtime.faults import Fault
 from stiction.firmware_bridge.rig import DeviceFlag, RigInfo
-from tests.guards import BREAKAWAY, COULOMB, COUNT, FLICKER, MODEL, PERIOD_S, Mass, Watched
+from tests.guards import BREAKAWAY, COUNT, FLICKER, MODEL, PERIOD_S, Mass, Watched
 
 both_ways = pytest.mark.parametrize("sign", [-1, 1])
 approx = pytest.approx
@@ -131,6 +131,7 @@ def test_it_stops_when_half_as_much_again_as_its_coast_no_longer_fits(sign, load
         ({"load": 0.2}, False, 0.025),
         ({"load": 0.2}, True, 0.1),  # and a brake makes up for the load.
         ({"viscous": 0.0}, False, 0.1),
+        ({"floating": 1.5}, False, 0.1),
         ({"coulomb_forward": 0.0, "coulomb_backward": 0.0, "viscous": 0.0}, False, 1e-4),
     ],
 )
@@ -140,7 +141,7 @@ def test_the_friction_that_it_counts_on_to_stop(sign, changes, brake, friction):
     axis.move(sign * speed, ticks=2)
     speed = abs(axis.odometer.speed[0]) - FLICKER / PERIOD_S
     # The integral of v over the deceleration, from rest to that speed.
-    speeds, viscous = np.linspace(0, speed, 2001), max(model.viscous, 1e-3)
+    speeds, viscous = np.linspace(0, speed, 2001), max(model.viscous - model.floating, 1e-3)
     needed = 1.5 * np.trapezoid(speeds / (model.gain * friction + viscous * speeds), speeds)
     assert axis.trip[:2] == (Fault.COASTING, approx(axis.position + sign * needed, rel=1e-4))
 
@@ -163,6 +164,13 @@ def test_the_reach_of_a_held_command_is_tabled_for_those_who_plan_moves():
     mass = Mass(speed=2.0).drive(0.3, 0.115, step_s=1e-4)
     assert end.speed_kept * 2.0 + end.reach_s * 40.0 == approx(mass.speed, rel=1e-3)
     assert end.reach_s * 2.0 + end.reach_s2 * 40.0 == approx(mass.position, rel=1e-3)
+
+
+@both_ways
+def test_a_slow_axis_is_stopped_just_short_of_the_end(sign):
+    axis = Watched(sign * 3.97)
+    assert ticks_to_trip(axis, lambda _: axis.move(sign * 9 * COUNT_SPEED)) == 3
+    assert axis.fault == Fault.COASTING
 
 
 @both_ways
@@ -243,7 +251,8 @@ def test_a_count_that_jumps_and_stays_is_never_believed(sign):
     axis.move(sign * 100 * COUNT_SPEED, ticks=2)
     axis.reading -= sign * 0.45
     assert ticks_to_trip(axis, lambda _: axis.move(sign * 100 * COUNT_SPEED)) == 4
-    assert axis.fault == Fault.ENCODER_JUMPS and axis.position == approx(sign * 600 * COUNT)
+    fault, step, limit = axis.trip
+    assert fault == Fault.ENCODER_JUMPS and axis.position == approx(sign * 600 * COUNT) and limit <= abs(step)
 
 
 @both_ways
@@ -251,7 +260,16 @@ def test_a_wild_count_is_forgotten_once_a_sound_one_has_come(sign):
     axis = Watched()
     for counts in (150, 0, 100):
         axis.tick(sign * counts * COUNT)
-    assert axis.position == sign * 100 * COUNT
+    assert axis.position == sign * 100 * COUNT and axis.guard.wild_offset == 0
+
+
+@both_ways
+def test_a_wild_count_at_speed_does_not_spoil_the_next(sign):
+    axis = Watched()
+    axis.move(sign * 100 * COUNT_SPEED, ticks=2)
+    for counts in (300 - 700, 400):
+        axis.tick(sign * counts * COUNT)
+    assert axis.position == sign * 400 * COUNT
 
 
 # Numbers that are none.
@@ -266,6 +284,7 @@ def test_nothing_that_is_not_finite_reaches_the_motor(name, fault, bad):
     axis = Watched(0.5, info=EXACT)
     assert axis.tick(0.51, 0.1) == 0.1
     assert axis.tick(**{"wanted": 0.1, name: bad}) == 0 and axis.fault == fault
+    assert name != "reading" or axis.guard.limit == 0
     assert axis.position == approx(0.52 if name == "reading" else 0.51)
 
 
@@ -334,7 +353,7 @@ def test_heat_follows_the_square_of_the_drive(sign, rated, share):
 
 
 def test_arming_again_forgets_all_but_the_heat():
-    used, fresh = Watched(), Watched()
+    used = Watched()
     used.speed_up(-3.0, wanted=0.9, error=1.0)
     for reading in (None, None, None, 3.0):
         used.tick(reading, 0.9, 1.0)
@@ -347,12 +366,12 @@ def test_arming_again_forgets_all_but_the_heat():
         1,
     )
     used.guard.stale_ticks, used.guard.count_in_doubt, watch.limited = 3, True, True
-    watch.nudged_s = watch.resisted = 1.0
+    watch.nudged_s = watch.resisted = watch.stopped_by = watch.wanted = watch.command = 1.0
     used.odometer.position[0] = 0.0
     used.rearm()
     assert watch.heat == heat > 0
     for name in ("stale_ticks", "wild_score", "wild_offset", "count_in_doubt"):
-        assert getattr(used.guard, name) == getattr(fresh.guard, name) == 0
+        assert getattr(used.guard, name) == 0
     names = "fast_ticks doomed_ticks anchor moved_to stopped_by still_s nudged_s stalled_s reference wanted"
     for name in (*names.split(), "command", "limited", "resisted"):
         assert getattr(watch, name) == 0, name
@@ -455,6 +474,7 @@ def test_what_was_seen_of_a_load_holds_only_while_it_is_capped_and_moves_that_wa
         return sign * axis.move(sign * next_speed, wanted=sign * next_wanted)
 
     assert pushed(0.2) - pushed(0.2, resisted=0.0) == approx(0.1 * 0.2 / 0.21)
+    assert pushed(1.0, 0.5) > pushed(1.0, 0.5, resisted=0.0) > pushed(0.2, 0.5, resisted=0.0) + 0.05
     assert pushed(1.0, -3.0) == pushed(1.0, -3.0, resisted=0.0)
     assert pushed(0.2, next_wanted=-1.0) == pushed(0.2, next_wanted=-1.0, resisted=0.0)
     assert pushed(0.2, next_wanted=0.21) == 0.21

@@ -1,4 +1,4 @@
-"""Dead encoders and swapped wires, against a plain model of the axis. `tests.benchmarks.mutants` runs these."""
+"""Dead encoders and swapped wires, against a plain model of the axis."""
 
 import itertools
 
@@ -31,6 +31,7 @@ def models(sign):
         "plain": MODEL,
         "dead zone": replace(MODEL, dead_zone=0.06),
         "load": replace(MODEL, load=-sign * 0.04),
+        "floating": replace(MODEL, viscous=6.0, floating=5.0),
         "spring": replace(MODEL, spring=0.01),
     }
 
@@ -47,7 +48,7 @@ def test_a_dead_encoder_under_a_rising_command_stays_inside(sign, name, rise):
             break
     mass.coast()
     assert axis.fault == Fault.STALL and axis.guard.count_in_doubt
-    assert 2.0 < mass.reach - 0.01 < sign * ghost(axis, sign).position < 3.95
+    assert 1.5 < mass.reach - 0.01 < sign * ghost(axis, sign).position < 3.95
 
 
 @both_ways
@@ -62,8 +63,8 @@ def test_the_ghost_moves_as_the_axis_would_at_its_easiest(sign, name, push):
     for command in [0.4] * 20 + [push] * 6:
         mass.drive(axis.tick(wanted=sign * command, error=1.0))
     axis.tick(error=1.0)
-    assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.02)
-    assert 0.02 < sign * (ghost(axis, sign).position - mass.position) < 0.075
+    assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.02, abs=0.08)
+    assert 0.0 < sign * (ghost(axis, sign).position - mass.position) < 0.075
 
 
 @both_ways
@@ -148,6 +149,66 @@ def test_a_sighting_counts_the_command_that_is_still_on_its_way(sign):
     mass = Mass(axis.position, sign * 20 * COUNT_SPEED, grip=EASIEST).drive(sign * 0.4)
     assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.01)
     assert (ghost(axis, -sign).speed, ghost(axis, -sign).position) == (0, axis.position)
+
+
+@both_ways
+def test_the_ghost_goes_on_from_the_last_speed_and_through_missed_samples(sign):
+    axis = Watched()
+    axis.speed_up(sign * 40 * COUNT_SPEED, ticks=2, wanted=sign * EASIEST * COULOMB)
+    assert ghost(axis, sign).speed == approx(40 * COUNT_SPEED, rel=0.03)
+    axis.tick(wanted=sign * 0.5)
+    seen = ghost(axis, sign).speed
+    axis.move(sign * 40 * COUNT_SPEED, ticks=3, wanted=sign * 0.5, fresh=False)
+    assert ghost(axis, sign).speed > seen + 2.0
+
+
+@both_ways
+def test_a_flickering_count_on_a_resting_set_point_is_still_a_hold(sign):
+    axis = settle(sign)
+    target = axis.reading
+    readings = [target - sign * COUNT * (tick % 2) for tick in range(120)]
+    assert all(axis.tick(reading, sign * 0.2, target - reading) for reading in readings)
+
+
+@both_ways
+def test_a_ghost_starts_from_rest_if_the_axis_was_going_the_other_way(sign):
+    axis = Watched()
+    axis.move(-sign * 20 * COUNT_SPEED, ticks=3, wanted=sign * 0.4)
+    assert ghost(axis, sign).speed == approx(sign * Mass(grip=EASIEST).drive(sign * 0.4).speed, rel=0.02)
+
+
+@both_ways
+@pytest.mark.parametrize(("load", "share"), [(0.073, 0.8), (0.077, 0.5)])
+def test_a_load_that_can_pull_the_ghost_along_leaves_more_room_for_later_tries(sign, load, share):
+    axis = Watched(model=replace(MODEL, load=-sign * load, viscous=0.0), brake=True)
+    axis.move(sign * 20 * COUNT_SPEED, ticks=3)
+    assert ghost(axis, sign).kept_room == approx((1 - share) * (4.0 - 60 * COUNT))
+    assert ghost(axis, sign).speed == approx(20 * COUNT_SPEED + 2.0 * (load - 0.075), abs=1e-3)
+
+
+@both_ways
+def test_a_ghost_slows_at_its_own_friction_where_that_needs_no_brake(sign):
+    axis = Watched(model=replace(MODEL, viscous=0.0))
+    axis.move(sign * 30 * COUNT_SPEED, ticks=3)
+    for _ in range(14):
+        axis.tick(error=1.0)
+    assert ghost(axis, sign).speed == approx(30 * COUNT_SPEED - 200.0 * EASIEST * COULOMB * 0.15, abs=0.01)
+
+
+@both_ways
+def test_a_command_is_never_made_larger_to_hold_a_load(sign):
+    axis = Watched(model=replace(MODEL, load=-sign * 0.5), brake=True)
+    for _ in range(60):
+        axis.tick(wanted=-sign * 0.3, error=1.0)
+    assert -0.3 < ghost(axis, sign).tried + 0.5 * BREAKAWAY < 0
+    assert axis.tick(wanted=-sign * 0.01, error=1.0) in (0, -sign * 0.01)
+
+
+@both_ways
+def test_full_command_is_withheld_too(sign):
+    axis = Watched(position=(-40.0, 40.0))
+    commands = [axis.tick(wanted=sign * 1.0, error=1.0) for _ in range(40)]
+    assert commands[0] == sign and 0 in commands and not axis.fault
 
 
 @both_ways
@@ -290,6 +351,18 @@ def test_braking_and_knocks_are_no_runaway(sign, speeds):
     for counts in speeds:
         axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.9)
     assert not axis.fault
+
+
+@both_ways
+@pytest.mark.parametrize(("start", "fault"), [(0.0, Fault.NONE), (3.93, Fault.RUNAWAY)])
+def test_slowly_defying_a_small_command_is_a_runaway_only_near_an_end(sign, start, fault):
+    axis = Watched(sign * start)
+    axis.tick(wanted=sign * 0.3, error=sign * 1.0)
+    axis.guard.watches[0].mirror.cornered = True  # From an earlier episode.
+    for counts in (1, 3, 4, 5, 6, 7):
+        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.3, error=sign * 1.0)
+        assert counts > 1 or not axis.guard.watches[0].mirror.cornered
+    assert axis.fault == fault and axis.guard.count_in_doubt
 
 
 @both_ways
