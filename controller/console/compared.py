@@ -7,8 +7,9 @@ import numpy as np
 
 from stiction.controller.console.live import run_live
 from stiction.controller.console.plotting import COLOURS, MUTED, REFERENCE, new_figure, plain, save
+from stiction.controller.laws.interface import Learning
 from stiction.controller.runtime.job import Job
-from stiction.controller.runtime.rows import State
+from stiction.controller.runtime.rows import Change, State
 from stiction.controller.supervisor.assemble import law_name
 from stiction.controller.supervisor.compare import Comparison, Trial
 from stiction.controller.supervisor.session import Result, Session
@@ -62,6 +63,10 @@ def plot(comparison: Comparison, file: Path) -> None:
     for trial in reversed(shown):
         rows = _armed(trial)
         errors.plot(rows["time_s"], rows["error"][:, 0], colours[trial.law], lw=0.7, label=plain(trial.law))
+    for row in trials[0].rows[trials[0].rows["change"] == Change.LEARNING]:
+        label = f"learning {Learning(int(row['change_value'][0])).name.lower()}"
+        for axes in (errors, running):
+            axes.axvline(row["time_s"], color=MUTED, lw=1.0, ls="--", label=label if axes is errors else None)
     errors.set(title="Error", ylabel=unit)
 
     for place, trial in enumerate(trials):

@@ -1,5 +1,6 @@
 """`stiction demo`."""
 
+import contextlib
 import dataclasses
 import itertools
 import tempfile
@@ -9,29 +10,44 @@ import click
 
 from stiction.errors import InputError, RefusedError
 
+# The law learns within a second, which is plain to see only after a stretch without learning.
+UNLEARNED_SHARE = 0.2
+
 
 @click.command("demo")
 @click.option("--duration", type=float, default=20.0, show_default=True, metavar="S", help="For each law.")
 def command(duration: float) -> None:
     """Drive an emulated gearmotor over a pty in real time, with pid and then adaptive.
 
-    The adaptive law starts with no knowledge of friction. The table, the plot and both recordings are
-    left in a new folder, stiction-demo.
+    The adaptive law starts with no knowledge of friction, and its learning is switched on after a fifth
+    of the run. The table, the plot and both recordings are left in a new folder, stiction-demo.
     """
     from stiction.controller.console import compared
     from stiction.controller.console.live import run_live
+    from stiction.controller.laws.interface import Learning
     from stiction.controller.runtime.job import Job
     from stiction.controller.supervisor.assemble import law_name
     from stiction.controller.supervisor.compare import compare
     from stiction.controller.supervisor.emulation import write_rig
     from stiction.controller.supervisor.rigfile import PluginPlant, load_rig
     from stiction.controller.supervisor.session import Result, Session
+    from stiction.controller.supervisor.summary import Summary
     from stiction.hil.emulator import Emulator
 
     def run(session: Session, job: Job) -> Result:
         name = law_name(type(job.law))
         click.echo(f"Running {name} for {duration:g} s over {session.rig_file.rig.port}", err=True)
-        return run_live(session, job, folder / f"{name}.mcap", False, remember=False)
+
+        def start_learning(summary: Summary) -> None:
+            nonlocal waiting
+            if waiting and summary.latest["time_s"] >= UNLEARNED_SHARE * duration:
+                waiting = False
+                with contextlib.suppress(RefusedError):  # The run has ended, and its result says why.
+                    session.steering.set_learning(Learning.ON)
+
+        waiting = name == "adaptive"
+        job = dataclasses.replace(job, learning=Learning.FROZEN)
+        return run_live(session, job, folder / f"{name}.mcap", False, start_learning, remember=False)
 
     gearmotor, folder = load_rig("gearmotor"), _new_folder()
     assert gearmotor.sim and not isinstance(gearmotor.sim, PluginPlant)
