@@ -18,7 +18,6 @@ REFERENCE, FAULT = "#98a1ad", "#c62828"
 WIDTH_IN = 7.0
 
 _STYLE = {
-    "agg.path.chunksize": 200,  # A dense line is drawn many times faster in pieces.
     "axes.axisbelow": True,
     "axes.edgecolor": MUTED,
     "axes.formatter.limits": (-4, 6),

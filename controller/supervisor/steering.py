@@ -243,7 +243,8 @@ class Steering:
                     else "are unstable"
                 )
                 raise InputError(
-                    f"Those gains {effect}, and the peak may be {MAX_SENSITIVITY:g}. Change them less."
+                    f"Those gains {effect}. Choose ones that keep the peak of sensitivity "
+                    f"at {MAX_SENSITIVITY:g} or less."
                 )
         else:
             for name, value in changed.items():
