@@ -62,7 +62,7 @@ def friction_force(friction: Record, speed: float, drive: float) -> float:
         force += friction.static_forward - friction.drop_forward * fallen
     else:
         force -= friction.static_backward - friction.drop_backward * fallen
-    return force
+    return float(force)
 
 
 @kernel

@@ -28,7 +28,7 @@ def run_shown(session: Session, job: Job) -> Result:
 def table(comparison: Comparison) -> str:
     """One line a law, best first, and then the verdict."""
     unit = comparison.error_unit
-    lines = [
+    lines: list[tuple[str, ...]] = [
         ("law", "RMS error", "peak error", "at reversals", "stuck", "chatter"),
         ("", unit, unit, unit, "s", "1/s"),
     ]

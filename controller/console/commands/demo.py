@@ -36,6 +36,7 @@ def command(duration: float) -> None:
 
     def run(session: Session, job: Job) -> Result:
         name = law_name(type(job.law))
+        waiting = name == "adaptive"
         click.echo(f"Running {name} for {duration:g} s over {session.rig_file.rig.port}", err=True)
 
         def start_learning(summary: Summary) -> None:
@@ -45,7 +46,6 @@ def command(duration: float) -> None:
                 with contextlib.suppress(RefusedError):  # The run has ended, and its result says why.
                     session.steering.set_learning(Learning.ON)
 
-        waiting = name == "adaptive"
         job = dataclasses.replace(job, learning=Learning.FROZEN)
         return run_live(session, job, folder / f"{name}.mcap", False, start_learning, remember=False)
 
