@@ -8,11 +8,10 @@ from stiction.controller.laws.adaptive_learner import LEARNER, learner_follow, l
 from stiction.controller.laws.adaptive_memory import describe, rebuild
 from stiction.controller.laws.adaptive_model import (
     INVERSE,
-    breakaway,
+    friction_cone,
     inverse_output,
     inverse_terms,
     prepare_inverse,
-    rest_load,
     steady_commands,
 )
 from stiction.controller.laws.adaptive_prior import blank_beliefs, guess_model, scales_of, tuned_beliefs
@@ -29,11 +28,12 @@ from stiction.settings import Settings
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
 # While the learner takes up steady errors, the integral hands this share of itself over in each tick.
-HANDOVER = 0.3
+HANDOVER = 0.23
+TRUSTED_NOISE = 60.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
 # Encoder steps reach the feedback through a play of this share of a count.
-PLAY = 0.2
+PLAY = 0.11
 # At rest, a rigid contact needs none of its friction fed forward, and the softest this share.
-SOFT_REST = 0.6
+SOFT_REST = 0.88
 
 
 class Options(Settings, frozen=True, kw_only=True):
@@ -56,6 +56,7 @@ ADAPTIVE = layout(
     identifier=IDENTIFIER,
     lead=float,
     play=float,
+    tuned=bool,
     holds=bool,
     cures_slip=bool,
     error=float,  # As the feedback sees it,
@@ -105,20 +106,20 @@ def adaptive_step(state: Record, signals: Record) -> None:
 
     net = inverse.tuned if signals.learning == Learning.SHADOW else inverse.net
     feedforward, rests = _feedforward(state, signals, net)
-    if signals.learning == Learning.ON and (learned or state.fence.pause > 0):
-        feedback.integral *= 1.0 - HANDOVER
+    if state.tuned and signals.learning == Learning.ON and (learned or (state.fence.pause > 0 and not rests)):
+        feedback.integral *= 1.0 - HANDOVER / (1.0 + learned * (learner.noise / TRUSTED_NOISE) ** 2)
     state.error = clip(state.error, error - state.play, error + state.play)
     integral = feedback.integral
     correction = state.correction = feedback_step(feedback, signals, 0, state.error, feedforward)
 
-    steady = feedforward + feedback.integral + signals.gains.kp * state.error
     if signals.starting or not (rests and state.holds):
         hold_release(hold, error)
-    elif hold_step(
-        hold, error, steady, rest_load(net, inverse.position), max(breakaway(net), inverse.friction)
-    ):
-        feedback.integral = integral
-        correction, feedforward = 0.0, hold_command(hold, max(breakaway(net), inverse.friction))
+    else:
+        load, breakaway = friction_cone(inverse, net, inverse.position)
+        steady = feedforward + feedback.integral + signals.gains.kp * state.error
+        if hold_step(hold, error, steady, load, breakaway):
+            feedback.integral = integral
+            correction, feedforward = 0.0, hold_command(hold, breakaway)
     send(signals, 0, correction, feedforward)
     signals.rules = inverse.net.rules.count
     signals.prediction_error = identifier_step(state.identifier, signals, signals.command[0], learned)
@@ -151,6 +152,7 @@ class Adaptive(Law):
             state,
             lead=lead_ticks(model.lag_s, setup.period_s),
             play=PLAY * (setup.resolution + 2.0 * model.noise),
+            tuned=tuned,
             # Friction can hold the axis only if there is some, and it is known.
             holds=tuned and min(model.coulomb_forward, model.coulomb_backward) > 0.0,
             cures_slip=tuned and options.stick_slip,

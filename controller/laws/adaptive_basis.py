@@ -69,7 +69,7 @@ def basis_rest(basis: Record) -> None:
 
 @kernel
 def basis_step(basis: Record, path: Floats, ticks: float, terms: Floats) -> None:
-    """Move the contacts along `path` for one tick, beginning `ticks` from now, and fill the friction terms."""
+    """Move the contacts along `path` for one tick, from `ticks` after now, and fill the friction terms."""
     for term in range(Term.COULOMB.value, TERMS):
         terms[term] = 0.0
     first = before = speed_at(path, ticks, basis.period_s)
@@ -119,7 +119,7 @@ def _slide(basis: Record, speed: float, share: float, terms: Floats) -> None:
 
 @kernel
 def stribeck_square(basis: Record, speed: float, shortfall: float) -> float:
-    """The square of `speed - shortfall` in Stribeck speeds. An axis that falls short stops, and never reverses."""
+    """The square of `speed - shortfall` in Stribeck speeds. Falling short never reverses an axis."""
     return float(
         (max(abs(speed) - math.copysign(1.0, speed) * shortfall, 0.0) * basis.per_stribeck_speed) ** 2
     )

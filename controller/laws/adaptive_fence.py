@@ -1,7 +1,7 @@
 """The two ways back: to the model of a moment ago after a jam, and to the tuning if that foretells better."""
 
 from stiction.controller.laws.adaptive_learner import learner_restart
-from stiction.controller.laws.adaptive_model import NET, breakaway, rest_load
+from stiction.controller.laws.adaptive_model import NET, friction_cone
 from stiction.kernel import kernel
 from stiction.records import Record, layout
 
@@ -10,7 +10,7 @@ KEEP_TICKS = 50  # Of learning, between copies. The older of two copies is the o
 JAM_TICKS = 6
 JAM_BREAKAWAYS = 2.0
 PAUSE_TICKS = 30  # Without learning, after a jam.
-# The tuning takes over if, on average at this pace, the learned model's squared surprise is this much greater.
+# The tuning takes over if the learned model's squared surprise, averaged at this pace, is this much greater.
 SCORE_PACE = 0.005
 WORSE = 2.0
 LARGEST_SQUARE = 25.0
@@ -56,15 +56,20 @@ def _trust(fence: Record, inverse: Record, net: Record) -> None:
 def fence_step(fence: Record, inverse: Record, learner: Record, signals: Record, learned: bool) -> None:
     """Call after each `learner_step`, and allow no learning while `pause` is positive."""
     trusted = fence.kept[fence.trusted]
-    push = abs(signals.command[0] - rest_load(trusted, signals.position[0]))
-    hard = push > JAM_BREAKAWAYS * max(breakaway(trusted), inverse.friction)
-    straining = learner.step == 0.0 and (hard or abs(signals.command[0]) >= signals.command_limit)
+    straining = False
+    if learner.step == 0.0:
+        load, breakaway = friction_cone(inverse, trusted, signals.position[0])
+        hard = abs(signals.command[0] - load) > JAM_BREAKAWAYS * max(breakaway, inverse.friction)
+        straining = hard or abs(signals.command[0]) >= signals.command_limit
     fence.jammed_ticks = fence.jammed_ticks + 1 if straining and not signals.starting else 0
     fence.pause = PAUSE_TICKS if fence.jammed_ticks >= JAM_TICKS else max(fence.pause - 1, 0)
     if learned:
         fence.since_kept += 1
-        fence.score += SCORE_PACE * (min(learner.surprise**2, LARGEST_SQUARE) - fence.score)
-        fence.tuned_score += SCORE_PACE * (min(learner.tuned_surprise**2, LARGEST_SQUARE) - fence.tuned_score)
+        # A poor model makes the learner doubt more, which must not excuse it.
+        doubt = max(learner.noise, 1.0)
+        learned_square, tuned_square = learner.surprise**2, learner.tuned_surprise**2
+        fence.score += SCORE_PACE * (doubt * min(learned_square, LARGEST_SQUARE) - fence.score)
+        fence.tuned_score += SCORE_PACE * (doubt * min(tuned_square, LARGEST_SQUARE) - fence.tuned_score)
 
     # A run may have ended in a fault, and what was learned on the way into it is suspect.
     back = signals.starting or fence.jammed_ticks == JAM_TICKS

@@ -16,12 +16,14 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 # Dwells are often shorter than this many ticks, and then not worth the taps' noise. A large error waits less.
-PATIENCE = 50.0
-HURRY = 1.4
+PATIENCE = 98.0
+HURRY = 2.7
 LEAN = 0.5  # The share of the error that leaning takes out in a cycle.
-SOFT_AT = 0.6  # A contact counts as half soft if its travel is this many tick distances.
-MOST_LEAN = 0.9  # Of the breakaway command, on the softest contact.
+SOFT_AT = 0.34  # A contact counts as half soft if its travel is this many tick distances.
+MOST_LEAN = 0.86  # Of the breakaway command, on the softest contact.
 TAP_SHARE = 0.6  # Of the error, that a tap is meant to take out.
+SHIFT = 0.03  # Of the friction, by which a tap moves the centre,
+MOST_SHIFT = 0.5  # and of the breakaway command, by which all may.
 # After so many taps the tolerance widens, so that a rig that cannot be placed is left in peace.
 MOST_TAPS = 120
 # An error of more tick distances than this is left to the feedback.
@@ -49,12 +51,14 @@ HOLD = layout(
     parked=bool,
     centre=float,
     command=float,
-    start_error=float,
+    closest=float,  # The least error.
+    shifted=float,  # How far the taps have moved the centre.
     wait=int,
     calm=int,
     # The taps:
     threshold=(float, 2),  # From the centre to the command that just moves the axis: backward, forward.
     direction=float,  # Of the one that has yet to be judged, or zero.
+    start_error=float,
     misses=int,
 )
 
@@ -97,7 +101,8 @@ def hold_step(hold: Record, error: float, steady: float, load: float, breakaway:
     if abs(error - hold.anchor) > hold.stillness:
         hold.anchor, hold.still_ticks = error, 0
     if hold.holding:
-        if abs(error) > abs(hold.start_error) + hold.reach:
+        hold.closest = min(hold.closest, abs(error))
+        if abs(error) > hold.closest + hold.reach:
             hold.holding, hold.still_ticks = False, 0
             hold.escapes += 1
         return bool(hold.holding)
@@ -112,7 +117,7 @@ def hold_step(hold: Record, error: float, steady: float, load: float, breakaway:
     hold.command = clip(steady, hold.centre - most, hold.centre + most)
     hold.threshold[0] = hold.threshold[1] = (0.2 if hold.escapes else 0.9) * breakaway
     hold.wait = max(int(PATIENCE / (1.0 + HURRY * abs(error) / hold.reach)) - hold.ticks, hold.still_after)
-    hold.holding, hold.parked, hold.start_error = True, False, error
+    hold.holding, hold.parked, hold.closest, hold.shifted = True, False, abs(error), 0.0
     hold.direction, hold.calm, hold.misses = 0.0, 0, 0
     return True
 
@@ -130,7 +135,6 @@ def hold_command(hold: Record, breakaway: float) -> float:
     hold.calm = hold.calm + 1 if abs(error) <= tolerance and not hold.direction else 0
     hold.parked = abs(error) <= 1.5 * tolerance if hold.parked else hold.calm > hold.cycle
     if hold.parked:
-        hold.start_error = error
         return float(hold.command)
     hold.wait -= 1
     most, direction = _most_lean(hold, breakaway), math.copysign(1.0, error)
@@ -151,7 +155,7 @@ def hold_command(hold: Record, breakaway: float) -> float:
 
 @kernel
 def _judge_tap(hold: Record, breakaway: float) -> None:
-    """Correct the threshold by how far the last tap moved the axis."""
+    """Correct the threshold and the centre by how far the last tap moved the axis."""
     wanted = min(TAP_SHARE * abs(hold.start_error), hold.tick_distance)
     moved = hold.direction * (hold.start_error - hold.mean_error)
     hold.misses = hold.misses + 1 if moved < min(0.5 * hold.tolerance, wanted) else 0
@@ -159,5 +163,13 @@ def _judge_tap(hold: Record, breakaway: float) -> None:
     if moved > 2.0 * wanted + hold.tolerance:
         change -= 0.01
     side = int(hold.direction > 0.0)
+    # Taps that all go one way hint at a load, under which a soft contact creeps back each time that it rings.
+    shift = SHIFT * hold.friction * hold.direction
+    shift = clip(hold.shifted + shift, -MOST_SHIFT * breakaway, MOST_SHIFT * breakaway) - hold.shifted
+    hold.shifted += shift
+    hold.centre += shift
+    hold.command += shift
+    hold.threshold[0] += shift
+    hold.threshold[1] -= shift
     hold.threshold[side] = clip(hold.threshold[side] + change * hold.friction, 0.0, 2.0 * breakaway)
     hold.direction = 0.0

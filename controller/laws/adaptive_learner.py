@@ -4,6 +4,7 @@ import math
 
 from stiction.controller.laws.adaptive_basis import BASIS, TERMS, Term, basis_rest
 from stiction.controller.laws.adaptive_model import (
+    MOST_RULE,
     PER_RULE,
     RULES,
     inverse_gradient,
@@ -30,30 +31,30 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.57  # The axis is within this of the middle of its count.
+FLICKER_COUNTS = 0.61  # The axis is within this of the middle of its count.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.05
-CREEP_DOUBT = 0.35  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.8
-TURN_DOUBT = 2.0  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.7  # Stuck when the model says that it should move.
+DOUBT = 0.029
+CREEP_DOUBT = 0.3  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.48
+TURN_DOUBT = 2.6  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.57  # Stuck when the model says that it should move.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
-NOISE_PACE = 0.02
-LEAST_NOISE = 0.05
-MOST_NOISE = 150.0
-OUTLIER = 3.5  # Standard deviations, beyond which a surprise counts less and less.
+NOISE_PACE = 0.03
+LEAST_NOISE = 0.036
+MOST_NOISE = 230.0
+OUTLIER = 4.5  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
 LEVEL_DRIFT = 0.003
-LOAD_DRIFT = 0.0004
+LOAD_DRIFT = 0.00094
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.1
-ALARM_AT = 2.6
-LEVEL_ALARM = 0.25
-LOAD_ALARM = 0.03
+ALARM_PACE = 0.046
+ALARM_AT = 2.2
+LEVEL_ALARM = 0.15
+LOAD_ALARM = 0.015
 
-USE_PACE = 0.0005  # At which a rule's use is averaged.
+USE_PACE = 0.00053  # At which a rule's use is averaged.
 COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room for another.
 
 LEARNER = layout(
@@ -191,7 +192,7 @@ def _correct_weights(learner: Record, inverse: Record, deviation: float) -> None
     for term in range(TERMS):
         ekf.weight[term] = clip(ekf.weight[term], inverse.low[term], inverse.high[term])
     for i in range(TERMS, ekf.size):
-        ekf.weight[i] = clip(ekf.weight[i], -1.0, 1.0)
+        ekf.weight[i] = clip(ekf.weight[i], -MOST_RULE, MOST_RULE)
 
 
 @kernel

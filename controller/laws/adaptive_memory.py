@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 
 from stiction.controller.laws.adaptive_basis import TERMS, Term
-from stiction.controller.laws.adaptive_model import PER_RULE, RULES
+from stiction.controller.laws.adaptive_model import MOST_RULE, PER_RULE, RULES
 from stiction.controller.laws.interface import Learned
 from stiction.records import Record, fill
 from stiction.settings import Positive, Settings
@@ -56,7 +56,7 @@ def rebuild(inverse: Record, learned: Learned, same_origin: bool) -> None:
     ekf["weight"][:TERMS] = weight.clip(inverse["low"], inverse["high"])
     if count := len(rules) if np.isfinite(net["rules"]["grow_above"]) else 0:
         ekf["size"], theirs = TERMS + count * PER_RULE, slice(TERMS, TERMS + count * PER_RULE)
-        ekf["weight"][theirs] = rules[:, 1:].ravel().clip(-1.0, 1.0)
+        ekf["weight"][theirs] = rules[:, 1:].ravel().clip(-MOST_RULE, MOST_RULE)
         for name, first in {"prior": "prior", "diagonal": "prior", "drift": "drift"}.items():
             ekf[name][theirs] = np.tile(net[first], count)
         spacing = max(memory.spacing, net["rules"]["min_distance"])

@@ -13,9 +13,11 @@ import numpy as np
 
 from stiction.controller.laws.adaptive_basis import LONG, SHORT, TERMS, WIDE, Term, basis_step
 from stiction.controller.laws.adaptive_prior import Belief, Scales
+from stiction.controller.learners.rules import rules_fire
 from stiction.controller.learners.safis import (
     SafisSettings,
     safis_layout,
+    safis_place,
     safis_predict,
     safis_start,
 )
@@ -24,18 +26,19 @@ from stiction.records import Floats, Record, fill, layout
 
 RULES = 20
 PER_RULE = 2
+MOST_RULE = 0.5  # The bound on each of a rule's weights, in command.
 # Standard deviations of a new rule's weights, as shares of the running friction.
-RULE_LOAD_SPREAD = 0.1
-RULE_FRICTION_SPREAD = 0.07
+RULE_LOAD_SPREAD = 0.16
+RULE_FRICTION_SPREAD = 0.11
 # Each weight regains this share of its first variance in a tick.
-DRIFT = 2e-5
-RULE_DRIFT = 4e-5
-FINEST_COUNTS = 50.0  # Rules are never closer than this.
-OVERLAP = 1.0
+DRIFT = 5e-5
+RULE_DRIFT = 3e-5
+FINEST_COUNTS = 72.0  # Rules are never closer than this.
+OVERLAP = 1.1
 # The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
 REFINING = 0.99997
 # The dead zone's term turns over within this share of the running friction.
-DEAD_BAND = 0.08
+DEAD_BAND = 0.043
 
 NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 
@@ -140,18 +143,17 @@ def inverse_gradient(inverse: Record, basis: Record) -> None:
 
 
 @kernel
-def rest_load(net: Record, position: float) -> float:
-    """The command that is midway between breaking away forward and backward."""
-    weight = net.ekf.weight
-    return float(weight[Term.LOAD.value] + weight[Term.SPRING.value] * position)
-
-
-@kernel
-def breakaway(net: Record) -> float:
-    """How far from `rest_load` a command must be to start the axis."""
-    weight = net.ekf.weight
+def friction_cone(inverse: Record, net: Record, position: float) -> tuple[float, float]:
+    """The command midway between breaking away each way at `position`, and its distance from each."""
+    weight, rules = net.ekf.weight, net.rules
+    net.input[0] = position
+    rules_fire(rules, net.input)
+    load, scale = weight[Term.LOAD.value] + weight[Term.SPRING.value] * position, 1.0
+    for rule in range(rules.count):
+        load += rules.share[rule] * weight[safis_place(net, rule)]
+        scale += rules.share[rule] * weight[safis_place(net, rule) + 1] / inverse.friction
     friction = (1.0 + weight[Term.LEVEL.value]) * (weight[Term.COULOMB.value] + weight[Term.STRIBECK.value])
-    return float(friction + weight[Term.DEAD_ZONE.value])
+    return float(load), float(max(scale * friction + weight[Term.DEAD_ZONE.value], 0.5 * inverse.friction))
 
 
 def steady_commands(inverse: Record, net: Record, speeds: Floats) -> Floats:

@@ -7,29 +7,31 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.1
-LOAD_SPREAD = 0.12
-STRIBECK_SPEED_SPREAD = 0.35
-TRAVEL_SPREAD = 0.6
-INERTIA_SPREAD = 0.055
-DEAD_ZONE_SPREAD = 0.05
-ASYMMETRY_SPREAD = 0.04
-RIGID_SPREAD = 0.25
-SHORT_SPREAD = 0.08
-LONG_SPREAD = 0.03
-STRIBECK_SPREAD = 0.06
-STRIBECK_OWN_SPREAD = 0.15  # Of the Stribeck term itself.
-WIDE_SPREAD = 0.03
-DAMPING_SPREAD = 0.2  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.17
+LEVEL_SPREAD = 0.096
+LOAD_SPREAD = 0.1
+STRIBECK_SPEED_SPREAD = 0.27
+TRAVEL_SPREAD = 0.76
+INERTIA_SPREAD = 0.07
+DEAD_ZONE_SPREAD = 0.058
+ASYMMETRY_SPREAD = 0.053
+RIGID_SPREAD = 0.28
+SHORT_SPREAD = 0.12
+LONG_SPREAD = 0.023
+STRIBECK_SPREAD = 0.054
+STRIBECK_OWN_SPREAD = 0.13  # Of the Stribeck term itself.
+WIDE_SPREAD = 0.013
+DAMPING_SPREAD = 0.18  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.19
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
-BOX = 9.0
+BOX = 8.3
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.002
+RIGID_TRAVEL = 0.0012
 
 
 class Belief(NamedTuple):
@@ -50,16 +52,15 @@ class Scales:
 
 
 def guess_model(gains: Gains, period_s: float) -> MotorModel:
-    """A mass that `gains` would suit, for a rig that was not tuned. Too high a gain only slows the learning."""
-    stiffness = max(gains.kp, gains.ki * period_s, 1e-12)
+    """A plant that `gains` would suit, for an untuned rig. Too high a gain only slows the learning."""
+    friction = MotorModel(gain=1.0, coulomb_forward=0.1, coulomb_backward=0.1)
+    if gains.ki * period_s > gains.kp:
+        # No free mass is stable under so much integral. This plant follows its command, as a spring does.
+        rate, spring = 3.0 / period_s, 1.5 * gains.ki * period_s
+        return replace(friction, gain=rate**2 / spring, viscous=2.0 * rate, spring=spring, lag_s=period_s)
+    stiffness = max(gains.kp, 1e-12)
     rate = min(0.5 / period_s, 1.4 * stiffness / gains.kd if gains.kd else math.inf)
-    return MotorModel(
-        gain=rate**2 / stiffness,
-        viscous=rate / 2.0,
-        lag_s=period_s / 2.0,
-        coulomb_forward=0.1,
-        coulomb_backward=0.1,
-    )
+    return replace(friction, gain=rate**2 / stiffness, viscous=rate / 2.0, lag_s=period_s / 2.0)
 
 
 def scales_of(model: MotorModel, period_s: float, presliding: bool) -> Scales:

@@ -13,16 +13,16 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
 
 # The expected shortfall of speed: from the last one, from its change, and from the help still on its way.
-SHORTFALL = 1.5
-SHORTFALL_CHANGE = 0.85
-IN_FLIGHT = 0.5
+SHORTFALL = 1.7
+SHORTFALL_CHANGE = 0.88
+IN_FLIGHT = 1.1
 # The axis sticks if it is so many flickers behind, at less than this share of the reference's speed.
-BEHIND = 3.7
-SLOW = 0.27
+BEHIND = 1.1
+SLOW = 0.13
 # In a tick the boost gains this share of the friction for each tick distance behind, up to a most.
-BOOST = 0.028
+BOOST = 0.066
 MOST_BOOST = 0.12
-BOOST_KEPT = 0.62
+BOOST_KEPT = 0.54
 
 SLIP = layout(
     tick_distance=float,
@@ -48,7 +48,7 @@ def expected_shortfall(slip: Record, learner: Record, signals: Record) -> float:
 def slip_boost(
     slip: Record, learner: Record, inverse: Record, net: Record, basis: Record, lag: float
 ) -> float:
-    """The boost for this tick, once `inverse` and `basis` hold it. `lag` is the error of the likeliest path."""
+    """This tick's boost, once `inverse` and `basis` hold it. `lag` is the error of the likeliest path."""
     speed, direction = inverse.speed, math.copysign(1.0, inverse.speed)
     behind = direction * lag - BEHIND * learner.flicker
     if speed == 0.0 or slip.boost * direction < 0.0:

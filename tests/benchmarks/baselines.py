@@ -1,0 +1,120 @@
+"""The fixed laws that `adaptive` is measured against, each optimised for its rig.
+
+The optimiser sets every parameter that the law has, by running it on the rig itself. Its one constraint
+is the sensitivity peak that `tune` keeps, on the same model: it may amplify noise as much as it likes.
+"""
+
+import math
+
+import msgspec
+import numpy as np
+
+from stiction.controller.commission.feedback import MAX_SENSITIVITY, margins
+from stiction.controller.laws import adrc, pid_ff
+from stiction.controller.laws.linear import loop_margins
+from stiction.controller.laws.tuning import Gains
+from stiction.sim.motor_settings import Change
+from tests.benchmarks.fleet import FRICTION_RISE, draw_path
+
+POPULATION = 12
+
+
+def minimise(cost, allowed, size, seed=0):
+    """From zero, by an evolution strategy that adapts its covariance. Returns the best point seen.
+
+    Stick-slip makes the cost too rough for gradients or a simplex.
+    """
+    random = np.random.default_rng(seed)
+    weights = np.log(POPULATION / 2 + 0.5) - np.log(np.arange(1, POPULATION // 2 + 1))
+    weights /= weights.sum()
+    mean, covariance = np.zeros(size), np.eye(size)
+    best = (cost(mean), mean)
+    for _ in range(4 + size * 3 // 2):
+        root = np.linalg.cholesky(covariance)
+        draws = (mean + root @ random.normal(size=size) for _ in range(20 * POPULATION))
+        points = [point for _, point in zip(range(POPULATION), filter(allowed, draws), strict=False)]
+        ranked = sorted([best, *((cost(point), point) for point in points)], key=lambda pair: pair[0])
+        best = ranked[0]
+        elite = np.array([point for _, point in (ranked * POPULATION)[: len(weights)]])
+        covariance = 0.75 * covariance + 0.25 * ((elite - mean).T * weights) @ (elite - mean)
+        mean = weights @ elite
+    return best[1]
+
+
+def _within(found):
+    return found.stable and found.sensitivity_peak <= MAX_SENSITIVITY
+
+
+def optimise_pid_ff(setup, rms_error):
+    """The setup of `pid-ff` for which `rms_error(setup)` is least."""
+    tuned, gains, model = pid_ff.tuned_options(setup), setup.gains, setup.model
+    friction = max(tuned.coulomb_forward, 0.01)
+    tick_speed = model.gain * friction * setup.period_s
+    reach = setup.travel[1] if setup.travel else math.inf
+
+    def chosen(point):
+        x = point.tolist()
+        pace, size = math.exp(0.15 * x[0]), math.exp(0.1 * x[1] + 0.15 * x[0])
+        return msgspec.structs.replace(
+            setup,
+            gains=Gains(
+                kp=gains.kp * size * pace,
+                ki=gains.ki * size * pace**2 * math.exp(0.4 * x[2]),
+                kd=gains.kd * size * math.exp(0.1 * x[3]),
+                filter_s=max(gains.filter_s * (1 + 0.5 * x[4]) + 0.1 * setup.period_s * x[4], 0.0),
+            ),
+            options={
+                "inertia": tuned.inertia * math.exp(0.15 * x[5]),
+                "viscous": abs(tuned.viscous * (1 + 0.1 * x[6]) + 0.5 * x[6] / model.gain),
+                "coulomb_forward": abs(tuned.coulomb_forward + friction * (0.2 * x[7] + 0.04 * x[8])),
+                "coulomb_backward": abs(tuned.coulomb_backward + friction * (0.2 * x[7] - 0.04 * x[8])),
+                "load": tuned.load + 0.05 * friction * x[9],
+                "spring": tuned.spring + 0.05 * friction / reach * x[10],
+                "smoothing_speed": 0.05 * tick_speed * abs(math.sinh(1.5 * x[11])),
+                "lag_s": abs(tuned.lag_s + 0.4 * setup.period_s * x[12]),
+            },
+        )
+
+    def allowed(x):
+        return _within(margins(model, chosen(x).gains, setup.period_s))
+
+    return chosen(minimise(lambda x: rms_error(chosen(x)), allowed, 13))
+
+
+def optimise_adrc(setup, rms_error):
+    """The setup of `adrc` for which `rms_error(setup)` is least."""
+    tuned = adrc.tuned_options(setup)
+    start = np.array([tuned.gain, tuned.bandwidth, tuned.observer_bandwidth])
+
+    def chosen(x):
+        values = [*(start * np.exp(0.25 * x[:3])).tolist(), *np.abs(1 + 0.4 * x[3:]).tolist()]
+        return msgspec.structs.replace(setup, options=dict(zip(tuned.__struct_fields__, values, strict=True)))
+
+    def allowed(x):
+        numerator, denominator = adrc.adrc_fraction(start * np.exp(0.25 * x[None, :3]), setup.period_s)
+        return _within(loop_margins(setup.model, (numerator[0], denominator[0]), setup.period_s))
+
+    return chosen(minimise(lambda x: rms_error(chosen(x)), allowed, 5))
+
+
+FIXED = {"pid-ff": (pid_ff.PidFeedForward, optimise_pid_ff), "adrc": (adrc.Adrc, optimise_adrc)}
+
+
+def unguarded(bench):
+    """A fixed law is never stopped or held back, however far it falls behind."""
+    return bench.limited(unchecked=("stall", "coasting", "runaway", "speed", "following_error", "heating"))
+
+
+def optimise(bench):
+    """By name, each fixed law's best setup. It is found on another path, with the same rise in friction."""
+    # As in the scored run, a third of the scored time is before the rise.
+    training = unguarded(bench).changed(Change(at_s=9.0, friction=FRICTION_RISE))
+    path = draw_path(bench.rig, 1, 24.0)
+
+    def rms_error(law):
+        return float(np.sqrt(np.mean(training.run(path, law, duration_s=23.0).rows["error"][200:, 0] ** 2)))
+
+    return {
+        name: search(bench.setup(), lambda setup, law=law: rms_error(law(setup)))
+        for name, (law, search) in FIXED.items()
+    }
