@@ -8,8 +8,8 @@ from stiction.controller.laws.adaptive_learner import LEARNER, learner_follow, l
 from stiction.controller.laws.adaptive_memory import describe, rebuild
 from stiction.controller.laws.adaptive_model import (
     INVERSE,
+    dead_zone,
     friction_cone,
-    inverse_output,
     inverse_terms,
     prepare_inverse,
     steady_commands,
@@ -28,12 +28,12 @@ from stiction.settings import Settings
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
 # While the learner takes up steady errors, the integral hands this share of itself over in each tick.
-HANDOVER = 0.23
-TRUSTED_NOISE = 60.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
+HANDOVER = 0.33
+TRUSTED_NOISE = 84.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
 # Encoder steps reach the feedback through a play of this share of a count.
-PLAY = 0.11
+PLAY = 0.14
 # At rest, a rigid contact needs none of its friction fed forward, and the softest this share.
-SOFT_REST = 0.88
+SOFT_REST = 0.95
 
 
 class Options(Settings, frozen=True, kw_only=True):
@@ -82,8 +82,8 @@ def _feedforward(state: Record, signals: Record, net: Record) -> tuple[float, bo
         state.cures_slip and not rests
     )
     share = SOFT_REST * state.hold.softness if rests else 1.0
-    rough = inverse_terms(inverse, net, basis, reference, state.lead, share)
-    output = inverse_output(inverse, net, 0.0 if rests else rough + state.correction)
+    output = inverse_terms(inverse, net, basis, reference, state.lead, share)
+    output += dead_zone(inverse, net, 0.0 if rests else output + state.correction)
     if state.cures_slip:
         lag = reference[NOW] - state.learner.path[NOW + 1]
         output += slip_boost(state.slip, state.learner, inverse, net, basis, lag)

@@ -17,9 +17,9 @@ from stiction.records import Record, fill, layout
 
 # Dwells are often shorter than this many ticks, and then not worth the taps' noise. A large error waits less.
 PATIENCE = 98.0
-HURRY = 2.7
+HURRY = 2.9
 LEAN = 0.5  # The share of the error that leaning takes out in a cycle.
-SOFT_AT = 0.34  # A contact counts as half soft if its travel is this many tick distances.
+SOFT_AT = 0.25  # A contact counts as half soft if its travel is this many tick distances.
 MOST_LEAN = 0.86  # Of the breakaway command, on the softest contact.
 TAP_SHARE = 0.6  # Of the error, that a tap is meant to take out.
 SHIFT = 0.03  # Of the friction, by which a tap moves the centre,

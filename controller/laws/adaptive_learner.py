@@ -7,8 +7,8 @@ from stiction.controller.laws.adaptive_model import (
     MOST_RULE,
     PER_RULE,
     RULES,
+    dead_zone,
     inverse_gradient,
-    inverse_output,
     inverse_terms,
 )
 from stiction.controller.laws.adaptive_observer import (
@@ -31,30 +31,30 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.61  # The axis is within this of the middle of its count.
+FLICKER_COUNTS = 0.66  # The axis is within this of the middle of its count.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.029
-CREEP_DOUBT = 0.3  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.48
-TURN_DOUBT = 2.6  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.57  # Stuck when the model says that it should move.
+DOUBT = 0.053
+CREEP_DOUBT = 0.36  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.85
+TURN_DOUBT = 4.0  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.66  # Stuck when the model says that it should move.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
-NOISE_PACE = 0.03
-LEAST_NOISE = 0.036
-MOST_NOISE = 230.0
-OUTLIER = 4.5  # Standard deviations, beyond which a surprise counts less and less.
+NOISE_PACE = 0.019
+LEAST_NOISE = 0.028
+MOST_NOISE = 280.0
+OUTLIER = 4.0  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
-LEVEL_DRIFT = 0.003
-LOAD_DRIFT = 0.00094
+LEVEL_DRIFT = 0.0026
+LOAD_DRIFT = 0.0015
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.046
-ALARM_AT = 2.2
-LEVEL_ALARM = 0.15
-LOAD_ALARM = 0.015
+ALARM_PACE = 0.064
+ALARM_AT = 1.6
+LEVEL_ALARM = 0.31
+LOAD_ALARM = 0.0073
 
-USE_PACE = 0.00053  # At which a rule's use is averaged.
+USE_PACE = 0.00076  # At which a rule's use is averaged.
 COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room for another.
 
 LEARNER = layout(
@@ -133,8 +133,8 @@ def learner_step(learner: Record, inverse: Record, signals: Record, allowed: boo
     inverse.position = 0.5 * (path[NOW] + path[NOW + 1])
     inverse.speed = (0.75 * wanted + 0.125 * (before + after)) / period_s
     inverse.acceleration = 0.5 * (after - before) / period_s**2
-    inverse_terms(inverse, net, learner.basis, path, 0.0, 1.0)
-    output = inverse_output(inverse, net, command)
+    output = inverse_terms(inverse, net, learner.basis, path, 0.0, 1.0)
+    output += dead_zone(inverse, net, command)
     learns = allowed and signals.fresh and wanted != 0.0 and learner.obeyed > learner.delay + 1
     if learns and _tend_rules(learner, net):
         output = safis_predict(net)

@@ -28,17 +28,17 @@ RULES = 20
 PER_RULE = 2
 MOST_RULE = 0.5  # The bound on each of a rule's weights, in command.
 # Standard deviations of a new rule's weights, as shares of the running friction.
-RULE_LOAD_SPREAD = 0.16
-RULE_FRICTION_SPREAD = 0.11
+RULE_LOAD_SPREAD = 0.13
+RULE_FRICTION_SPREAD = 0.086
 # Each weight regains this share of its first variance in a tick.
-DRIFT = 5e-5
-RULE_DRIFT = 3e-5
-FINEST_COUNTS = 72.0  # Rules are never closer than this.
-OVERLAP = 1.1
+DRIFT = 6e-5
+RULE_DRIFT = 8e-6
+FINEST_COUNTS = 45.0  # Rules are never closer than this.
+OVERLAP = 0.95
 # The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
 REFINING = 0.99997
 # The dead zone's term turns over within this share of the running friction.
-DEAD_BAND = 0.043
+DEAD_BAND = 0.066
 
 NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 
@@ -97,7 +97,7 @@ def inverse_terms(
 ) -> float:
     """Move `basis` along `path`, and set the inputs of `net`, with `share` of the friction.
 
-    Returns the command without the dead zone and the rules.
+    Returns the command without the dead zone.
     """
     terms, weight, tuned = net.common, net.ekf.weight, inverse.tuned.ekf.weight
     basis.per_travel = math.exp(-weight[Term.TRAVEL.value]) / inverse.travel
@@ -113,27 +113,25 @@ def inverse_terms(
     terms[Term.LOAD.value], terms[Term.SPRING.value] = 1.0, inverse.position
     terms[Term.INERTIA.value], terms[Term.VISCOUS.value] = inverse.acceleration, inverse.speed
     terms[Term.ASYMMETRY.value], terms[Term.DEAD_ZONE.value] = abs(net.term[0]), 0.0
-    output = level * sliding
     for term in range(Term.COULOMB.value):
-        output += weight[term] * terms[term]
         tuned_output += tuned[term] * terms[term]
     inverse.sliding = sliding + weight[Term.ASYMMETRY.value] * abs(sliding) / inverse.friction
     inverse.tuned_output = tuned_output
-    return float(output)
-
-
-@kernel
-def inverse_output(inverse: Record, net: Record, command: float) -> float:
-    """After `inverse_terms`: the whole command, given a rough one whose sign the dead zone follows."""
-    sign = clip(command / (DEAD_BAND * inverse.friction), -1.0, 1.0)
-    net.common[Term.DEAD_ZONE.value] = sign
-    inverse.tuned_output += inverse.tuned.ekf.weight[Term.DEAD_ZONE.value] * sign
     return safis_predict(net)
 
 
 @kernel
+def dead_zone(inverse: Record, net: Record, command: float) -> float:
+    """After `inverse_terms`: what the driver's dead zone takes from `command`."""
+    sign = clip(command / (DEAD_BAND * inverse.friction), -1.0, 1.0)
+    net.common[Term.DEAD_ZONE.value] = net.ekf.gradient[Term.DEAD_ZONE.value] = sign
+    inverse.tuned_output += inverse.tuned.ekf.weight[Term.DEAD_ZONE.value] * sign
+    return float(net.ekf.weight[Term.DEAD_ZONE.value] * sign)
+
+
+@kernel
 def inverse_gradient(inverse: Record, basis: Record) -> None:
-    """After `inverse_output`: add the three weights in which the output is not linear to the gradient."""
+    """After `dead_zone`: add the three weights in which the output is not linear to the gradient."""
     gradient, weight, terms = inverse.net.ekf.gradient, inverse.net.ekf.weight, inverse.net.common
     stribeck = (1.0 + weight[Term.LEVEL.value]) * weight[Term.STRIBECK.value]
     by_travel = (terms[Term.COULOMB_LONG.value] - terms[Term.COULOMB_SHORT.value]) / math.log(LONG / SHORT)

@@ -13,25 +13,25 @@ from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.096
-LOAD_SPREAD = 0.1
+LEVEL_SPREAD = 0.078
+LOAD_SPREAD = 0.072
 STRIBECK_SPEED_SPREAD = 0.27
-TRAVEL_SPREAD = 0.76
-INERTIA_SPREAD = 0.07
-DEAD_ZONE_SPREAD = 0.058
-ASYMMETRY_SPREAD = 0.053
-RIGID_SPREAD = 0.28
-SHORT_SPREAD = 0.12
-LONG_SPREAD = 0.023
-STRIBECK_SPREAD = 0.054
-STRIBECK_OWN_SPREAD = 0.13  # Of the Stribeck term itself.
-WIDE_SPREAD = 0.013
-DAMPING_SPREAD = 0.18  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.19
+TRAVEL_SPREAD = 0.41
+INERTIA_SPREAD = 0.079
+DEAD_ZONE_SPREAD = 0.052
+ASYMMETRY_SPREAD = 0.044
+RIGID_SPREAD = 0.31
+SHORT_SPREAD = 0.19
+LONG_SPREAD = 0.032
+STRIBECK_SPREAD = 0.05
+STRIBECK_OWN_SPREAD = 0.19  # Of the Stribeck term itself.
+WIDE_SPREAD = 0.019
+DAMPING_SPREAD = 0.23  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.13
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
-BOX = 8.3
+BOX = 9.8
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.0012
+RIGID_TRAVEL = 0.00089
 
 
 class Belief(NamedTuple):
