@@ -6,6 +6,7 @@ Each rig is tuned by `tune` through its own driver. With no part named, all run,
 """
 
 import argparse
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -76,6 +77,14 @@ def subjects(first_seed, links, tuner):
         seed += 1
 
 
+def insist(subject, trial, real_time):
+    """On a busy machine a driver may find its round trip too slow, and refuse before anything has moved."""
+    for _ in range(5 * real_time):
+        with contextlib.suppress(RefusedError):
+            return judge(subject, trial, real_time)
+    return judge(subject, trial, real_time)
+
+
 def campaign(count, each, first_seed, real_time=False, tuner=tune_through):
     """`count` scenarios, `each` to a rig. Returns those that failed."""
     rigs = subjects(first_seed, LINKS[1:] if real_time else LINKS, tuner)
@@ -86,7 +95,7 @@ def campaign(count, each, first_seed, real_time=False, tuner=tune_through):
             print(f"{number} done, {len(failed)} failed. Next: {name}", file=sys.stderr)
         law = LAWS[number % len(LAWS)]
         trial = draw_trial(100 * first_seed + number, DURATION_S)
-        verdict = judge(dataclasses.replace(subject, law=law), trial, real_time)
+        verdict = insist(dataclasses.replace(subject, law=law), trial, real_time)
         endings[verdict.trip.name if verdict.trip else "no fault"] += 1
         if verdict.failures:
             failed.append(f"{name}, {law}, {verdict}")

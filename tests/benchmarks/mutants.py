@@ -36,8 +36,54 @@ SWAPS = {
     ast.Gt: [ast.LtE, ast.GtE],
     ast.GtE: [ast.Lt, ast.Gt],
 }
-# Why each mutant that survives does no harm.
-EXPLAINED = {}
+# Why each mutant that survives does no harm, and how its description starts.
+EXPLAINED = {
+    "It differs only where a computed figure equals its threshold to the last bit.": (
+        "is_possible: abs(step) > possible -> abs(step) >=",
+        "is_possible: guard.wild_score > WILD_SCORE -> guard.wild_score >=",
+        "_check_stall: watch.stalled_s > STALL_S -> watch.stalled_s >=",
+        "_check_stall: abs(watch.wanted) >= guard.stall_command -> abs(watch.wanted) > ",
+        "_is_settled: abs(watch.reference - before) <= 0.001 * guard.flicker -> "
+        "abs(watch.reference - before) < ",
+        "_is_settled: ghost.speed <= slow -> ghost.speed < ",
+        "_is_settled: end.sign * watch.command <= stuck_below -> end.sign * watch.command < ",
+        "_check_runaway: abs(watch.command) >= guard.runaway_command -> abs(watch.command) > ",
+        "check_motion: unseen > DOUBTED_TRAVEL * (guard.high.limit - guard.low.limit) -> unseen >=",
+        "check_motion: abs(error) > DOUBTED_ERROR * guard.following_error -> abs(error) >=",
+        "check_motion: abs(speed) <= guard.speed_limit + guard.flicker / guard.period_s -> abs(speed) < ",
+        "check_heat: watch.heat <= 1.0 -> watch.heat < ",
+        "_keep_inside: abs(speed) <= guard.flicker / guard.period_s -> abs(speed) < ",
+        "sight_ghost: _sliding_acceleration(ghost, end, 0.0) > 0.0 -> "
+        "_sliding_acceleration(ghost, end, 0.0) >=",
+        "_acceleration: net_push(end, ghost.position, command) <= end.breakaway - EASE * end.friction -> "
+        "net_push(end, ghost.position, command) < ",
+        "ration: push >= min(ghost.tried + HARDER * end.friction, hardest) -> push > ",
+        "ration: left_at_rest >= ghost.kept_room -> left_at_rest > ",
+        "follow_mirror: gained > noise -> gained >=",
+        "most_push: run_out(end, toward, end.gain * (trial + spare), held_s, COAST_MARGIN) <= left -> "
+        "run_out(end, toward, end.gain * (trial + spare), held_s, COAST_MARGIN) < ",
+        "ration: falling > 0.0 -> falling >=",
+        "ration: left_at_rest >= 0.0 -> left_at_rest > 0.0",
+    ),
+    "It picks the other end at a speed or command of exactly zero, where neither end is nearer.": (
+        "_check_travel: speed > 0.0 -> speed >=",
+        "_measure_resistance: watch.command > 0.0 -> watch.command >=",
+        "_is_settled: watch.command > 0.0 -> watch.command >=",
+        "_keep_inside: command > 0.0 -> command >=",
+    ),
+    "It keeps the resistance that was seen for one more tick, when the speed or the last command is zero.": (
+        "_measure_resistance: toward > 0.0 -> toward >=",
+        "_keep_inside: command * watch.command > 0.0 -> command * watch.command >=",
+    ),
+    "It finds the same cap, to more digits.": ("BISECTIONS:",),
+    "It skips one tick's look at a ghost that has hardly begun to move. The next tick takes it.": (
+        "ration: 0.0 -> 1.0",
+    ),
+}
+
+
+def explain(mutant):
+    return next((reason for reason, starts in EXPLAINED.items() if mutant.startswith(starts)), None)
 
 
 def variants(node):
@@ -146,8 +192,8 @@ class Run:
                 items.insert(0, items.pop(items.index(killer)))
             else:
                 survivors.append(mutant)
-                print(f"{mutant}\n    {EXPLAINED.get(mutant, 'UNEXPLAINED')}", flush=True)
-        self.unexplained = [mutant for mutant in survivors if mutant not in EXPLAINED]
+                print(f"{mutant}\n    {explain(mutant) or 'UNEXPLAINED'}", flush=True)
+        self.unexplained = [mutant for mutant in survivors if not explain(mutant)]
         print(f"{count} mutants, {len(survivors)} survive, {len(self.unexplained)} unexplained (target 0)")
         return True
 

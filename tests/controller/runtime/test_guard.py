@@ -185,7 +185,9 @@ def test_single_fast_samples_near_an_end_do_not_stop_it(sign):
 
 
 @both_ways
-@pytest.mark.parametrize(("modulus", "count"), [(2**16, 0), (2**16, 2**15), (2**32, 2**31), (0, 2**40)])
+@pytest.mark.parametrize(
+    ("modulus", "count"), [(2**16, 0), (2**16, 2**15), (36001, 0), (2**32, 2**31), (0, 2**40)]
+)
 def test_a_count_that_wraps_or_starts_high_has_no_effect(sign, modulus, count):
     info = RigInfo("test", count_modulus=modulus, watchdog_s=0.1)
     axis = Watched(0.5, info=info, count=count - sign * 50)
@@ -267,8 +269,9 @@ def test_a_wild_count_is_forgotten_once_a_sound_one_has_come(sign):
 def test_a_wild_count_at_speed_does_not_spoil_the_next(sign):
     axis = Watched()
     axis.move(sign * 100 * COUNT_SPEED, ticks=2)
-    for counts in (300 - 700, 400):
-        axis.tick(sign * counts * COUNT)
+    axis.tick(sign * (300 - 700) * COUNT)
+    assert axis.guard.wild_offset == approx(-sign * 700 * COUNT)
+    axis.tick(sign * 400 * COUNT)
     assert axis.position == sign * 400 * COUNT
 
 
@@ -478,6 +481,12 @@ def test_what_was_seen_of_a_load_holds_only_while_it_is_capped_and_moves_that_wa
     assert pushed(1.0, -3.0) == pushed(1.0, -3.0, resisted=0.0)
     assert pushed(0.2, next_wanted=-1.0) == pushed(0.2, next_wanted=-1.0, resisted=0.0)
     assert pushed(0.2, next_wanted=0.21) == 0.21
+
+
+@both_ways
+def test_speed_away_from_an_end_earns_no_larger_cap(sign):
+    leaving, resting = Watched(sign * (3.0 + 30 * COUNT)), Watched(sign * 3.0, unchecked=("stall",))
+    assert leaving.move(-sign * 30 * COUNT_SPEED, wanted=sign * 1.0) == resting.tick(wanted=sign * 1.0)
 
 
 @both_ways

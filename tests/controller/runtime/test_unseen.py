@@ -205,6 +205,14 @@ def test_a_command_is_never_made_larger_to_hold_a_load(sign):
 
 
 @both_ways
+@pytest.mark.parametrize(("load", "freed"), [(0.073, True), (0.077, False)])
+def test_a_try_under_such_a_load_needs_room_for_the_brake_to_grip(sign, load, freed):
+    axis = Watched(sign * 3.988, replace(MODEL, load=-sign * load), brake=True)
+    axis.tick(error=1.0)
+    assert bool(axis.tick(wanted=sign * (BREAKAWAY - load), error=1.0)) == freed
+
+
+@both_ways
 def test_full_command_is_withheld_too(sign):
     axis = Watched(position=(-40.0, 40.0))
     commands = [axis.tick(wanted=sign * 1.0, error=1.0) for _ in range(40)]
