@@ -31,30 +31,32 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.66  # The axis is within this of the middle of its count.
+FLICKER_COUNTS = 0.7  # The axis is within this of the middle of its count.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.053
-CREEP_DOUBT = 0.36  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.85
-TURN_DOUBT = 4.0  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.66  # Stuck when the model says that it should move.
+DOUBT = 0.036
+CREEP_DOUBT = 0.35  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.94
+TURN_DOUBT = 6.7  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.64  # Stuck when the model says that it should move.
+JITTER_DOUBT = 0.054  # These two are shares of the command's change, since the lag is not steady,
+MOTION_DOUBT = 0.024  # and of the command that goes into inertia and drag.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
-NOISE_PACE = 0.019
-LEAST_NOISE = 0.028
-MOST_NOISE = 280.0
-OUTLIER = 4.0  # Standard deviations, beyond which a surprise counts less and less.
+NOISE_PACE = 0.016
+LEAST_NOISE = 0.032
+MOST_NOISE = 290.0
+OUTLIER = 4.4  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
-LEVEL_DRIFT = 0.0026
-LOAD_DRIFT = 0.0015
+LEVEL_DRIFT = 0.0023
+LOAD_DRIFT = 0.00093
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.064
-ALARM_AT = 1.6
-LEVEL_ALARM = 0.31
-LOAD_ALARM = 0.0073
+ALARM_PACE = 0.048
+ALARM_AT = 1.4
+LEVEL_ALARM = 0.3
+LOAD_ALARM = 0.0091
 
-USE_PACE = 0.00076  # At which a rule's use is averaged.
+USE_PACE = 0.00068  # At which a rule's use is averaged.
 COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room for another.
 
 LEARNER = layout(
@@ -148,6 +150,7 @@ def learner_step(learner: Record, inverse: Record, signals: Record, allowed: boo
         ekf.weight[Term.INERTIA.value] * inverse.acceleration + ekf.weight[Term.VISCOUS.value] * inverse.speed
     )
     doubt = _doubt(learner, command - output + moving) * inverse.friction**2
+    doubt += (JITTER_DOUBT * (newer - older)) ** 2 + (MOTION_DOUBT * moving) ** 2
     observer_predict(observer, channels, newer, older, doubt)
     if not signals.fresh:
         return False

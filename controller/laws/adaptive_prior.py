@@ -13,25 +13,25 @@ from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.078
-LOAD_SPREAD = 0.072
-STRIBECK_SPEED_SPREAD = 0.27
-TRAVEL_SPREAD = 0.41
-INERTIA_SPREAD = 0.079
-DEAD_ZONE_SPREAD = 0.052
-ASYMMETRY_SPREAD = 0.044
-RIGID_SPREAD = 0.31
-SHORT_SPREAD = 0.19
-LONG_SPREAD = 0.032
-STRIBECK_SPREAD = 0.05
-STRIBECK_OWN_SPREAD = 0.19  # Of the Stribeck term itself.
-WIDE_SPREAD = 0.019
-DAMPING_SPREAD = 0.23  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.13
+LEVEL_SPREAD = 0.081
+LOAD_SPREAD = 0.093
+STRIBECK_SPEED_SPREAD = 0.33
+TRAVEL_SPREAD = 1.1
+INERTIA_SPREAD = 0.12
+DEAD_ZONE_SPREAD = 0.067
+ASYMMETRY_SPREAD = 0.053
+RIGID_SPREAD = 0.27
+SHORT_SPREAD = 0.36
+LONG_SPREAD = 0.029
+STRIBECK_SPREAD = 0.035
+STRIBECK_OWN_SPREAD = 0.14  # Of the Stribeck term itself.
+WIDE_SPREAD = 0.022
+DAMPING_SPREAD = 0.18  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.047
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
-BOX = 9.8
+BOX = 6.3
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.00089
+RIGID_TRAVEL = 0.0023
 
 
 class Belief(NamedTuple):

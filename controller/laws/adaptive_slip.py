@@ -13,16 +13,16 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
 
 # The expected shortfall of speed: from the last one, from its change, and from the help still on its way.
-SHORTFALL = 1.4
-SHORTFALL_CHANGE = 1.5
-IN_FLIGHT = 0.81
+SHORTFALL = 1.5
+SHORTFALL_CHANGE = 1.3
+IN_FLIGHT = 0.92
 # The axis sticks if it is so many flickers behind, at less than this share of the reference's speed.
-BEHIND = 0.77
-SLOW = 0.23
+BEHIND = 1.4
+SLOW = 0.39
 # In a tick the boost gains this share of the friction for each tick distance behind, up to a most.
 BOOST = 0.1
-MOST_BOOST = 0.29
-BOOST_KEPT = 0.41
+MOST_BOOST = 0.28
+BOOST_KEPT = 0.34
 
 SLIP = layout(
     tick_distance=float,
