@@ -75,6 +75,10 @@ EXPLAINED = {
         "_measure_resistance: toward > 0.0 -> toward >=",
         "_keep_inside: command * watch.command > 0.0 -> command * watch.command >=",
     ),
+    "The sign is never zero.": ("describe_end: sign > 0 -> sign >=",),
+    "The guard always says whether there is a brake, so it never uses the default.": (
+        "describe_end: end: Record,",
+    ),
     "It finds the same cap, to more digits.": ("BISECTIONS:",),
     "It skips one tick's look at a ghost that has hardly begun to move. The next tick takes it.": (
         "ration: 0.0 -> 1.0",

@@ -132,6 +132,7 @@ def test_it_stops_when_half_as_much_again_as_its_coast_no_longer_fits(sign, load
         ({"load": 0.2}, True, 0.1),  # and a brake makes up for the load.
         ({"viscous": 0.0}, False, 0.1),
         ({"floating": 1.5}, False, 0.1),
+        ({"floating": 2.0}, False, 0.1),
         ({"coulomb_forward": 0.0, "coulomb_backward": 0.0, "viscous": 0.0}, False, 1e-4),
     ],
 )
