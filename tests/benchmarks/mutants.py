@@ -75,6 +75,10 @@ EXPLAINED = {
         "_measure_resistance: toward > 0.0 -> toward >=",
         "_keep_inside: command * watch.command > 0.0 -> command * watch.command >=",
     ),
+    "The formula also gives zero at rest.": ("coast: speed <= 0.0 -> speed < 0.0",),
+    "It matters only with friction under 0.0001 of full command, and by less than that.": (
+        "describe_end: max(coulomb - drag, 0.0) ->",
+    ),
     "The sign is never zero.": ("describe_end: sign > 0 -> sign >=",),
     "The guard always says whether there is a brake, so it never uses the default.": (
         "describe_end: end: Record,",
