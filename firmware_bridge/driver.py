@@ -23,6 +23,7 @@ _TIMED_TICKS = 8
 _USABLE_PERIOD = 0.98
 # A late acknowledgement of the last command can pass for that of a stop, so one is not enough.
 _STOPS = 2
+_STOP_ATTEMPTS = 3
 _RESTART_PERIODS = 2.5  # No device restarts within a shorter silence.
 
 
@@ -174,7 +175,10 @@ class Driver:
         self._armed = False
         self._latched &= ~DeviceFlag.WATCHDOG
         self._stops_owed = _STOPS
-        self._try_stop()
+        # After a job's last tick no poll may follow for a while, so a lost stop is sent again at once.
+        for _ in range(_STOP_ATTEMPTS):
+            if self._stops_owed == _STOPS:
+                self._try_stop()
 
     def close(self) -> None:
         self.disarm()

@@ -112,12 +112,11 @@ def test_reading_alone_keeps_no_command_alive(name):
 
 @every_device
 @pytest.mark.parametrize("fault", ["lost-request", "corrupt-request"])
-def test_a_stop_that_is_lost_is_sent_again(name, fault):
+def test_a_stop_that_is_lost_is_sent_again_at_once(name, fault):
     stand = Stand(name).armed()
     stand.ticks(10, 0.3)
     stand.inject(f"{fault}:times=1")
     stand.rig.disarm()
-    stand.ticks(2)
     assert stand.truth().command == 0
 
 
