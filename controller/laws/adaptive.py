@@ -28,12 +28,12 @@ from stiction.settings import Settings
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
 # While the learner takes up steady errors, the integral hands this share of itself over in each tick.
-HANDOVER = 0.3
-TRUSTED_NOISE = 82.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
+HANDOVER = 0.27
+TRUSTED_NOISE = 78.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
 # Encoder steps reach the feedback through a play of this share of a count.
-PLAY = 0.095
+PLAY = 0.11
 # At rest, a rigid contact needs none of its friction fed forward, and the softest this share.
-SOFT_REST = 0.99
+SOFT_REST = 0.74
 
 
 class Options(Settings, frozen=True, kw_only=True):

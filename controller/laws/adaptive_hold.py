@@ -17,7 +17,7 @@ from stiction.records import Record, fill, layout
 
 # Dwells are often shorter than this many ticks, and then not worth the taps' noise. A large error waits less.
 PATIENCE = 98.0
-HURRY = 5.1
+HURRY = 5.8
 LEAN = 0.5  # The share of the error that leaning takes out in a cycle.
 SOFT_AT = 0.25  # A contact counts as half soft if its travel is this many tick distances.
 MOST_LEAN = 0.86  # Of the breakaway command, on the softest contact.

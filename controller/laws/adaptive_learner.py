@@ -31,32 +31,35 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.7  # The axis is within this of the middle of its count.
+FLICKER_COUNTS = 0.66  # The axis is within this of the middle of its count.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.036
-CREEP_DOUBT = 0.35  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.94
-TURN_DOUBT = 6.7  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.64  # Stuck when the model says that it should move.
-JITTER_DOUBT = 0.054  # These two are shares of the command's change, since the lag is not steady,
-MOTION_DOUBT = 0.024  # and of the command that goes into inertia and drag.
+DOUBT = 0.038
+CREEP_DOUBT = 0.32  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.83
+TURN_DOUBT = 6.3  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.58  # Stuck when the model says that it should move.
+JITTER_DOUBT = 0.052  # These two are shares of the command's change, since the lag is not steady,
+MOTION_DOUBT = 0.023  # and of the command that goes into inertia and drag.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
 NOISE_PACE = 0.016
-LEAST_NOISE = 0.032
-MOST_NOISE = 290.0
-OUTLIER = 4.4  # Standard deviations, beyond which a surprise counts less and less.
+LEAST_NOISE = 0.016
+MOST_NOISE = 200.0
+OUTLIER = 3.7  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
-LEVEL_DRIFT = 0.0023
-LOAD_DRIFT = 0.00093
+LEVEL_DRIFT = 0.0031
+LOAD_DRIFT = 0.00069
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.048
-ALARM_AT = 1.4
-LEVEL_ALARM = 0.3
-LOAD_ALARM = 0.0091
+ALARM_PACE = 0.044
+ALARM_AT = 1.3
+LEVEL_ALARM = 0.35
+LOAD_ALARM = 0.014
 
-USE_PACE = 0.00068  # At which a rule's use is averaged.
+# Weights return to the tuning's at this pace. Those that can stand in for each other would else drift apart.
+RETURN = 2e-5
+
+USE_PACE = 0.0015  # At which a rule's use is averaged.
 COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room for another.
 
 LEARNER = layout(
@@ -193,9 +196,10 @@ def _correct_weights(learner: Record, inverse: Record, deviation: float) -> None
     ekf_update(ekf, surprise * deviation, deviation**2 * max(1.0, abs(surprise) / OUTLIER))
     ekf_drift(ekf)
     for term in range(TERMS):
+        ekf.weight[term] += RETURN * (inverse.tuned.ekf.weight[term] - ekf.weight[term])
         ekf.weight[term] = clip(ekf.weight[term], inverse.low[term], inverse.high[term])
     for i in range(TERMS, ekf.size):
-        ekf.weight[i] = clip(ekf.weight[i], -MOST_RULE, MOST_RULE)
+        ekf.weight[i] = clip((1.0 - RETURN) * ekf.weight[i], -MOST_RULE, MOST_RULE)
 
 
 @kernel

@@ -28,17 +28,17 @@ RULES = 20
 PER_RULE = 2
 MOST_RULE = 0.5  # The bound on each of a rule's weights, in command.
 # Standard deviations of a new rule's weights, as shares of the running friction.
-RULE_LOAD_SPREAD = 0.21
-RULE_FRICTION_SPREAD = 0.13
+RULE_LOAD_SPREAD = 0.26
+RULE_FRICTION_SPREAD = 0.091
 # Each weight regains this share of its first variance in a tick.
-DRIFT = 7e-5
-RULE_DRIFT = 2e-6
-FINEST_COUNTS = 120.0  # Rules are never closer than this.
-OVERLAP = 0.99
+DRIFT = 4e-5
+RULE_DRIFT = 5e-7
+FINEST_COUNTS = 130.0  # Rules are never closer than this.
+OVERLAP = 0.81
 # The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
 REFINING = 0.99997
 # The dead zone's term turns over within this share of the running friction.
-DEAD_BAND = 0.081
+DEAD_BAND = 0.085
 
 NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 

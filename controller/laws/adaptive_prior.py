@@ -13,25 +13,25 @@ from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.081
-LOAD_SPREAD = 0.093
-STRIBECK_SPEED_SPREAD = 0.33
-TRAVEL_SPREAD = 1.1
-INERTIA_SPREAD = 0.12
-DEAD_ZONE_SPREAD = 0.067
-ASYMMETRY_SPREAD = 0.053
-RIGID_SPREAD = 0.27
+LEVEL_SPREAD = 0.083
+LOAD_SPREAD = 0.097
+STRIBECK_SPEED_SPREAD = 0.2
+TRAVEL_SPREAD = 1.6
+INERTIA_SPREAD = 0.15
+DEAD_ZONE_SPREAD = 0.062
+ASYMMETRY_SPREAD = 0.065
+RIGID_SPREAD = 0.36
 SHORT_SPREAD = 0.36
-LONG_SPREAD = 0.029
-STRIBECK_SPREAD = 0.035
-STRIBECK_OWN_SPREAD = 0.14  # Of the Stribeck term itself.
-WIDE_SPREAD = 0.022
-DAMPING_SPREAD = 0.18  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.047
+LONG_SPREAD = 0.017
+STRIBECK_SPREAD = 0.044
+STRIBECK_OWN_SPREAD = 0.24  # Of the Stribeck term itself.
+WIDE_SPREAD = 0.019
+DAMPING_SPREAD = 0.21  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.078
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
-BOX = 6.3
+BOX = 11.0
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.0023
+RIGID_TRAVEL = 0.00073
 
 
 class Belief(NamedTuple):

@@ -13,16 +13,16 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
 
 # The expected shortfall of speed: from the last one, from its change, and from the help still on its way.
-SHORTFALL = 1.5
-SHORTFALL_CHANGE = 1.3
-IN_FLIGHT = 0.92
+SHORTFALL = 1.6
+SHORTFALL_CHANGE = 1.2
+IN_FLIGHT = 1.1
 # The axis sticks if it is so many flickers behind, at less than this share of the reference's speed.
-BEHIND = 1.4
-SLOW = 0.39
+BEHIND = 1.7
+SLOW = 0.46
 # In a tick the boost gains this share of the friction for each tick distance behind, up to a most.
-BOOST = 0.1
-MOST_BOOST = 0.28
-BOOST_KEPT = 0.34
+BOOST = 0.073
+MOST_BOOST = 0.16
+BOOST_KEPT = 0.27
 
 SLIP = layout(
     tick_distance=float,

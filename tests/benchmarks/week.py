@@ -2,7 +2,7 @@
 
     python -m tests.benchmarks.week [HOURS]
 
-It takes about ten minutes. The law is armed once. Each day it works for 16 hours, and rests for 8.
+It takes several minutes. The law is armed once. Each day it works for 16 hours, and rests for 8.
 """
 
 import sys

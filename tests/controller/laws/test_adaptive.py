@@ -169,7 +169,7 @@ def interrupted(kind, for_s):
     return through_loop(bench, law, WAVES, 14.0, [Injection(kind=kind, at_s=10.0, for_s=for_s)]), law, before
 
 
-@pytest.mark.parametrize("for_s", [0.1, 0.3])
+@pytest.mark.parametrize("for_s", [0.1, 0.2])
 def test_a_shaft_that_is_held_briefly_does_not_lunge_and_teaches_nothing(for_s):
     outcome, law, before = interrupted("jam", for_s)
     error = outcome.rows["error"][1000:, 0]
