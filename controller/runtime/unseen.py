@@ -19,6 +19,7 @@ FALLING_SHARE = 0.5
 
 # A shaft that goes as far toward one end as the commands since the last sign of life could take it.
 GHOST = layout(
+    seen=float,  # Where the shaft last was for certain.
     position=float,
     speed=float,  # Toward that end, and never negative.
     idle_s=float,  # At zero command.
@@ -40,15 +41,21 @@ MIRROR = layout(
 @kernel
 def sight_ghost(ghost: Record, end: Record, position: float, toward: float) -> None:
     """The encoder is alive, so the ghost is where the shaft is."""
-    ghost.position, ghost.speed = position, max(toward, 0.0)
+    ghost.seen, ghost.position, ghost.speed = position, position, max(toward, 0.0)
     share = FALLING_SHARE if _sliding_acceleration(ghost, end, 0.0) > 0.0 else FIRST_SHARE
     ghost.kept_room, ghost.paused = (1.0 - share) * room(end, position), False
     ghost.tried, ghost.idle_s = math.inf, 0.0
 
 
 @kernel
+def _push(ghost: Record, end: Record, command: float) -> float:
+    """Gravity on an arm passes for a spring, so no more resistance is counted than where it was seen."""
+    return max(net_push(end, ghost.position, command), net_push(end, ghost.seen, command))
+
+
+@kernel
 def _sliding_acceleration(ghost: Record, end: Record, command: float) -> float:
-    push = net_push(end, ghost.position, command)
+    push = _push(ghost, end, command)
     # The running level counts the whole dead zone against the motion, and a lesser command loses less.
     regained = end.dead_zone - clip(end.sign * command, -end.dead_zone, end.dead_zone)
     return float(end.gain * (push + regained - end.running + EASE * end.drag))
@@ -56,7 +63,7 @@ def _sliding_acceleration(ghost: Record, end: Record, command: float) -> float:
 
 @kernel
 def _acceleration(ghost: Record, end: Record, command: float) -> float:
-    if ghost.speed == 0.0 and net_push(end, ghost.position, command) <= end.breakaway - EASE * end.friction:
+    if ghost.speed == 0.0 and _push(ghost, end, command) <= end.breakaway - EASE * end.friction:
         return 0.0
     return _sliding_acceleration(ghost, end, command)
 

@@ -38,6 +38,13 @@ def test_a_sample_of_the_campaign():
     assert [line for line in failed if not re.fullmatch(known, line)] == []
 
 
+def test_a_dead_encoder_stays_inside_on_an_arm_whose_gravity_passed_for_a_spring():
+    arm = campaign.fleet_subject(10023, "shim", campaign.tune_through)
+    assert arm.model.spring > 0 and arm.rig_file.sim.load.gravity > 0
+    verdict = campaign.judge(arm, campaign.draw_trial(1004597, 3.0))
+    assert "encoder-dead" in str(verdict) and not verdict.failures
+
+
 def test_ordinary_changes_stop_nothing():
     assert campaign.ordinary(4, first_seed=0, tuner=true_tuning) == []
 
