@@ -77,7 +77,9 @@ def test_our_own_recording_gives_the_rig_back():
         "stribeck_speed": 0.5,
         "lag_s": 0.005,
     }
-    assert found["best"]["model"] == "lugre + ripple"
+    # Over a short travel, a faint spring can stand in for part of the ripple.
+    assert found["best"]["model"].removesuffix(" + spring") == "lugre + ripple"
+    assert abs(found["best"].get("spring", 0.0)) < 0.03 * truth["coulomb"]
     assert {term: found["best"][term] for term in truth} == pytest.approx(truth, rel=0.08)
     assert load_rig(found["twin"]).rig.counts_per_unit == pytest.approx(8192 / (2 * np.pi), rel=1e-4)
 
