@@ -79,7 +79,8 @@ class Comparison:
         ratio = f"{scores.rms_error / best.rms_error:.3g} times" if best.rms_error else "far"
         if winner in FIXED_LAWS:
             return f"A fixed law wins here: {winner} has {ratio} less RMS error than {rival}."
-        kind = ", the best fixed law" if rival in FIXED_LAWS else ""
+        fixed = [law for law, _ in ranking if law in FIXED_LAWS]
+        kind = ", the best fixed law" if len(fixed) > 1 else ""
         return f"{winner} has {ratio} less RMS error than {rival}{kind}."
 
     def figures(self) -> dict[str, Any]:
