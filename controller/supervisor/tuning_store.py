@@ -59,7 +59,8 @@ def load_tuning(rig_file: RigFile) -> Tuning | None:
     ]
     if differences:
         raise RefusedError(
-            f"{path} was made for another rig: {'; '.join(differences)}. Put the rig file back, or run `stiction tune`."
+            f"{path} was made for another rig: {'; '.join(differences)}. "
+            "Put the rig file back, or run `stiction tune`."
         )
     return stored.tuning
 

@@ -53,7 +53,7 @@ def command(file: Path, **given: Any) -> None:
     except OSError as error:
         raise InputError(f"Cannot write {file}: {error.strerror}. Choose another place.") from None
     click.echo(
-        f"Wrote {file}. Check its figures against your rig, then run `stiction doctor` and `stiction tune` on it."
+        f"Wrote {file}. Check it against your rig, then run `stiction doctor` and `stiction tune` on it."
     )
 
 

@@ -24,7 +24,8 @@ def command(log: Path, law: str | None, as_json: bool) -> None:
     elif found.difference:
         first = found.difference
         click.echo(
-            f"Tick {first.tick} is the first that differs: recorded {first.recorded}, replayed {first.replayed}."
+            f"Tick {first.tick} is the first that differs: "
+            f"recorded {first.recorded}, replayed {first.replayed}."
         )
     else:
         click.echo(f"All {found.ticks} commands are the same, bit for bit.")
