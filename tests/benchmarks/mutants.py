@@ -55,8 +55,8 @@ EXPLAINED = {
         "_keep_inside: abs(speed) <= guard.flicker / guard.period_s -> abs(speed) < ",
         "sight_ghost: _sliding_acceleration(ghost, end, 0.0) > 0.0 -> "
         "_sliding_acceleration(ghost, end, 0.0) >=",
-        "_acceleration: net_push(end, ghost.position, command) <= end.breakaway - EASE * end.friction -> "
-        "net_push(end, ghost.position, command) < ",
+        "_acceleration: _push(ghost, end, command) <= end.breakaway - EASE * end.friction -> "
+        "_push(ghost, end, command) < ",
         "ration: push >= min(ghost.tried + HARDER * end.friction, hardest) -> push > ",
         "ration: left_at_rest >= ghost.kept_room -> left_at_rest > ",
         "follow_mirror: gained > noise -> gained >=",

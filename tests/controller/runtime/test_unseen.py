@@ -56,9 +56,11 @@ def test_a_dead_encoder_under_a_rising_command_stays_inside(sign, name, rise):
 @pytest.mark.parametrize("push", [0.3, 0.03, -0.03, -0.3])
 def test_the_ghost_moves_as_the_axis_would_at_its_easiest(sign, name, push):
     model = models(sign)[name]
+    # A spring may be gravity on an arm, so at its easiest it resists no more than where the axis was seen.
+    easiest = replace(model, spring=0.0, load=model.load + model.spring * sign * 2.0)
     axis, mass = (
         Watched(sign * 2.0, model, position=(-99.0, 99.0)),
-        Mass(sign * 2.0, model=model, grip=EASIEST),
+        Mass(sign * 2.0, model=easiest, grip=EASIEST),
     )
     for command in [0.4] * 20 + [push] * 6:
         mass.drive(axis.tick(wanted=sign * command, error=1.0))
