@@ -1,11 +1,11 @@
 """`stiction compare`."""
 
-import itertools
 import json
 from pathlib import Path
 
 import click
 
+from stiction.controller.console.names import first_free
 from stiction.controller.console.options import json_option
 from stiction.errors import InputError, RefusedError
 
@@ -53,9 +53,7 @@ def command(
 
     rig_file = load_rig(rig)
     if plot is None:
-        numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-        names = (Path(f"{rig_file.path.stem[:80]}-compare{number}.png") for number in numbers)
-        plot = next(name for name in names if not name.exists())
+        plot = first_free(f"{rig_file.path.stem[:80]}-compare", ".png")
     elif plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir():
         raise InputError(f"Cannot write a plot to {plot}. Name a .png, .pdf or .svg in a folder that exists.")
     elif plot.exists() and not overwrite:

@@ -2,12 +2,12 @@
 
 import contextlib
 import dataclasses
-import itertools
 import tempfile
 from pathlib import Path
 
 import click
 
+from stiction.controller.console.names import first_free
 from stiction.errors import InputError, RefusedError
 
 # The law learns within a second, which is plain to see only after a stretch without learning.
@@ -73,8 +73,7 @@ def command(duration: float) -> None:
 
 
 def _new_folder() -> Path:
-    names = itertools.chain(["stiction-demo"], (f"stiction-demo-{number}" for number in itertools.count(2)))
-    folder = next(Path(name) for name in names if not Path(name).exists())
+    folder = first_free("stiction-demo")
     try:
         folder.mkdir()
     except OSError as error:

@@ -1,6 +1,5 @@
 """`stiction identify`."""
 
-import itertools
 import json
 import math
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from stiction.controller.console.names import first_free
 from stiction.errors import InputError
 
 if TYPE_CHECKING:
@@ -130,9 +130,7 @@ def _in_the_way(path: Path) -> Path | None:
 
 
 def _default(log: Path, kind: str, suffix: str, overwrite: bool) -> Path:
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    names = (Path(f"{log.stem[:80]}-{kind}{number}{suffix}") for number in numbers)
-    return next(path for path in names if overwrite or not _in_the_way(path))
+    return first_free(f"{log.stem[:80]}-{kind}", suffix, lambda path: not overwrite and _in_the_way(path))
 
 
 def _write(

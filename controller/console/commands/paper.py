@@ -1,11 +1,11 @@
 """`stiction paper`."""
 
-import itertools
 from pathlib import Path
 
 import click
 import msgspec
 
+from stiction.controller.console.names import first_free
 from stiction.controller.console.options import json_option
 from stiction.errors import InputError
 
@@ -35,10 +35,7 @@ def command(seeds: int, folder: Path | None, kind: str, overwrite: bool, as_json
     from stiction.controller.supervisor.paper import reproduce
 
     if folder is None and not as_json:
-        numbered = (Path(f"{DEFAULT_FOLDER}-{number}") for number in itertools.count(2))
-        folder = next(
-            one for one in itertools.chain([Path(DEFAULT_FOLDER)], numbered) if overwrite or not one.exists()
-        )
+        folder = Path(DEFAULT_FOLDER) if overwrite else first_free(DEFAULT_FOLDER)
     files = {folder / f"{name}.{kind}": draw for name, draw in FIGURES.items()} if folder else {}
     if not overwrite and (taken := next(filter(Path.exists, files), None)):
         raise InputError(f"{taken} exists. Name another folder, or add --overwrite.")

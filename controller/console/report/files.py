@@ -1,9 +1,9 @@
 """From recordings to a report's files."""
 
-import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
+from stiction.controller.console.names import first_free
 from stiction.controller.console.plotting import COLOURS
 from stiction.controller.console.report.charts import Runs, sections
 from stiction.controller.console.report.digest import Digest
@@ -31,8 +31,7 @@ def read_runs(logs: Sequence[Path]) -> Runs:
 
 def free_name(log: Path) -> Path:
     """A page in the working folder, named after `log`, that replaces nothing."""
-    numbers = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
-    return next(path for number in numbers if not (path := Path(f"{log.stem}{number}.html")).exists())
+    return first_free(log.stem, ".html")
 
 
 def check_name(out: Path, overwrite: bool) -> None:
