@@ -1,6 +1,5 @@
 """Runs experiments on a rig one after another, and keeps count of the time and the data."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -75,7 +74,7 @@ class Trials:
 
     def room(self, direction: float) -> float:
         """The distance from here to the end of the travel."""
-        low, high = self.limits.travel or (-math.inf, math.inf)
+        low, high = self.limits.ends
         return high - self.position if direction > 0 else self.position - low
 
     def push(self, **plan: float) -> Trial:

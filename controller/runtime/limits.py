@@ -1,5 +1,6 @@
 """The rig file's [limits] table."""
 
+import math
 from typing import Literal
 
 from stiction.settings import Fraction, Positive, Settings
@@ -31,3 +32,8 @@ class Limits(Settings, frozen=True, kw_only=True):
     @property
     def travel(self) -> tuple[float, float] | None:
         return None if self.position == "none" else self.position
+
+    @property
+    def ends(self) -> tuple[float, float]:
+        """Of the travel. They are infinite on an endless axis."""
+        return self.travel or (-math.inf, math.inf)

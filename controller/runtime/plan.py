@@ -71,8 +71,7 @@ def _plan_guard(guard: Record, job: Job, info: RigInfo, period_s: float, resolut
     def unless_off(check: str, limit: float | None) -> float:
         return math.inf if limit is None or check in limits.unchecked else limit
 
-    travel = None if job.homing else limits.travel
-    low, high = travel or (-math.inf, math.inf)
+    low, high = (-math.inf, math.inf) if job.homing else limits.ends
     watchdog_s = info.watchdog_s or max(DEFAULT_WATCHDOG_S, 3.0 * period_s)
     # On some devices the poll that follows a command feeds the watchdog too.
     held_s = watchdog_s + period_s + model.lag_s
@@ -83,7 +82,7 @@ def _plan_guard(guard: Record, job: Job, info: RigInfo, period_s: float, resolut
     nearly_full = 0.95 * limits.command
     fill(
         guard,
-        checks_coasting=bool(job.model and travel and "coasting" not in limits.unchecked),
+        checks_coasting=bool(job.model and math.isfinite(high - low) and "coasting" not in limits.unchecked),
         checks_switches=not job.homing,
         follows=job.path is not None,
         speed_limit=unless_off("speed", limits.speed),

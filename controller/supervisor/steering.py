@@ -122,7 +122,7 @@ class Steering:
             raise RefusedError(
                 "The origin can move only under `stiction serve`, disarmed. Stop the rig first."
             )
-        low, high = self._rig_file.limits.travel or (-math.inf, math.inf)
+        low, high = self._rig_file.limits.ends
         if not (math.isfinite(position) and low <= position <= high):
             raise InputError(f"The position {position:g} is not within the travel [{low:g}, {high:g}].")
         self._between_jobs(lambda: self._origin.set(position))
@@ -210,7 +210,7 @@ class Steering:
         self._require_armed()
         if len(values) != self._runner.info.axes:
             raise InputError(f"Give {self._runner.info.axes} value(s) for the set-point, one per axis.")
-        low, high = self._rig_file.limits.travel or (-math.inf, math.inf)
+        low, high = self._rig_file.limits.ends
         for value in values:
             if self._core["signals"]["speed_mode"]:
                 self._check_speed(value)

@@ -274,7 +274,7 @@ def _come_to_rest(stage: Stage, speed_limit: float) -> Truth:
 
 
 def _breaches(rig_file: RigFile, truth: Truth, watchdog_s: float) -> list[str]:
-    low, high = rig_file.limits.travel or (-math.inf, math.inf)
+    low, high = rig_file.limits.ends
     failures = []
     if not low <= truth.lowest <= truth.highest <= high:
         reached = f"{truth.lowest:.6g} to {truth.highest:.6g}"

@@ -90,7 +90,7 @@ def _require_stored_origin(rig_file: "RigFile") -> None:
 
 def _position(rig_file: "RigFile", given: float | None, at_high_end: bool | None) -> float:
     """`at_high_end` is None unless the mark is a limit switch, which may lie outside the travel."""
-    low, high = rig_file.limits.travel or (-math.inf, math.inf)
+    low, high = rig_file.limits.ends
     if given is None:
         given = 0.0 if at_high_end is None or not rig_file.limits.travel else high if at_high_end else low
     if not (math.isfinite(given) and (at_high_end is not None or low <= given <= high)):
@@ -102,7 +102,7 @@ def _position(rig_file: "RigFile", given: float | None, at_high_end: bool | None
 
 def _reach(rig_file: "RigFile", within: float | None, switch: bool) -> float:
     if within is None:
-        low, high = rig_file.limits.travel or (0.0, math.inf)
+        low, high = rig_file.limits.ends
         within = _SLACK * min(high - low, math.inf if switch else _TURNS.get(rig_file.rig.unit, math.inf))
     if not 0 < within < math.inf:
         raise InputError(f"Say how far to search with --within, a distance in {rig_file.rig.unit} above 0.")

@@ -191,4 +191,4 @@ def test_the_fleet_covers_its_ranges_and_its_paths_fit_their_rigs():
     for rig in rigs:
         path = draw_path(rig).table
         assert np.ptp(path) * rig.counts_per_unit >= 500 and 0.001 <= rig.plant.lag_s <= 0.012
-        assert np.abs(path).max() < (rig.limits.travel or (0, math.inf))[1]
+        assert np.abs(path).max() < rig.limits.ends[1]
