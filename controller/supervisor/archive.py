@@ -1,10 +1,8 @@
 """Where a run is recorded: in the file that was named, or in an archive with a disk budget."""
 
 import contextlib
-import os
 import re
 import secrets
-import tempfile
 import threading
 from collections.abc import Callable
 from datetime import datetime, timedelta
@@ -16,7 +14,7 @@ from stiction.controller.runtime.recording import Recorder
 from stiction.controller.runtime.worker import SEGMENT_ROWS
 from stiction.errors import InputError
 from stiction.records import Rows
-from stiction.storage import make_private, state_folder
+from stiction.storage import private_folder, state_folder
 
 BUDGET_BYTES = 2_000_000_000
 
@@ -26,10 +24,8 @@ _UNNAMED = re.compile(r".*-\d{8}-\d{6}-[0-9a-f]{6}\.auto\.mcap")
 
 def archive_folder() -> Path:
     """In the user's state folder or, for a user without one, among the temporary files."""
-    spare = Path(tempfile.gettempdir(), f"stiction-{os.geteuid()}")
-    for folder in (state_folder(), spare):
-        if make_private(folder) and make_private(folder / "recordings"):
-            return folder / "recordings"
+    if folder := private_folder(state_folder(), "recordings"):
+        return folder
     raise InputError(f"Cannot record to {state_folder()}. Make it writable, or name a file with --log.")
 
 

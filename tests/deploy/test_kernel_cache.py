@@ -78,9 +78,10 @@ def test_a_stale_truncated_or_damaged_cache_runs_the_current_code_and_mends_itse
     assert package.run(3) == "6 loaded"
 
 
-def test_a_cache_that_cannot_be_written_costs_only_a_compile(package):
+def test_a_cache_that_cannot_be_written_costs_only_a_compile(package, tmp_path):
     (package.cache / "stiction").mkdir(mode=0o700, parents=True)
     (package.cache / "stiction/kernels").touch()
+    (tmp_path / f"stiction-{os.geteuid()}").touch()
     assert package.run(3) == "3 compiled"
 
 

@@ -39,9 +39,17 @@ def bind(function: Callable[..., Any], *fixed: Any, then: tuple[Any, ...] = ()) 
     """
     if not isinstance(function, numba.core.dispatcher.Dispatcher):
         return functools.partial(function, *fixed)
-    entry = function.compile(tuple(numba.typeof(value) for value in (*fixed, *then)))
+    entry = function.compile(tuple(_type_of(value) for value in (*fixed, *then)))
     bare = (SimpleNamespace(data=raw(value)) if isinstance(value, np.void) else value for value in fixed)
     return functools.partial(entry, *bare)
+
+
+def _type_of(value: Any) -> Any:
+    """Numba's type. Working out a large layout's takes milliseconds, so that is done once for each."""
+    return _record_type(value.dtype) if isinstance(value, np.void) else numba.typeof(value)
+
+
+_record_type = functools.cache(numba.from_dtype)
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -7,19 +7,17 @@ pair a signature with another's code. Here each file is named by all that its co
 import contextlib
 import functools
 import hashlib
-import os
 import pickle
 import re
 import secrets
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, compiler, runtime, serialize
 
-from stiction.storage import make_private, user_folder
+from stiction.storage import private_folder, user_folder
 
 # deploy/install fills this, and every user of the environment reads it.
 INSTALLED = Path(sys.prefix, "share", "stiction", "kernels")
@@ -76,13 +74,8 @@ class KernelCache(caching.NullCache):  # type: ignore[misc]
 
 @functools.cache
 def _own_folder() -> Path | None:
-    """The first folder that only this user can write to. A cache holds code that will be run."""
-    if make_private(folder := user_folder("XDG_CACHE_HOME", ".cache")):
-        return folder / "kernels"
-    with contextlib.suppress(FileNotFoundError):  # No temporary folder can be written to.
-        if make_private(folder := Path(tempfile.gettempdir(), f"stiction-{os.geteuid()}")):
-            return folder / "kernels"
-    return None
+    """Only this user may write to it, since a cache holds code that will be run."""
+    return private_folder(user_folder("XDG_CACHE_HOME", ".cache"), "kernels")
 
 
 @functools.cache

@@ -1,8 +1,10 @@
 """Where files live, and how one is replaced without risk."""
 
+import contextlib
 import os
 import secrets
 import stat
+import tempfile
 from pathlib import Path
 
 
@@ -25,6 +27,17 @@ def make_private(folder: Path) -> bool:
         return False
     shared = found.st_mode & (stat.S_IWGRP | stat.S_IWOTH)
     return found.st_uid == os.geteuid() and not shared and os.access(folder, os.W_OK)
+
+
+def private_folder(wanted: Path, name: str) -> Path | None:
+    """The folder `name` in `wanted` or, if that is not this user's alone, among the temporary files."""
+    if make_private(wanted) and make_private(wanted / name):
+        return wanted / name
+    with contextlib.suppress(FileNotFoundError):  # No temporary folder can be written to.
+        spare = Path(tempfile.gettempdir(), f"stiction-{os.geteuid()}")
+        if make_private(spare) and make_private(spare / name):
+            return spare / name
+    return None
 
 
 def write_atomically(path: Path, content: bytes) -> None:
