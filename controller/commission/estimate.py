@@ -184,6 +184,7 @@ class Estimator:
         return msgspec.structs.replace(
             found,
             floating=min(sliding.floating * found.gain, found.viscous),
+            ripple_period=sliding.ripple_period,
             resonance_hz=sliding.drive.resonance_hz,
             resonance_damping=sliding.drive.resonance_damping,
             resonance_share=max(sliding.resonance_share, 0.0),

@@ -23,6 +23,7 @@ from stiction.records import Floats
 
 LONGEST_LAG_S = 0.15
 MIN_ROWS = 12
+RIPPLE_CYCLES = 1.5  # A wave with fewer in the stretch that was swept need not repeat.
 SHORTEST_RAMP_S = 0.06  # One shorter cannot be told from a winding's time constant.
 
 
@@ -45,6 +46,7 @@ class Sliding:
     # How friction and load depart from `model` with position, in command.
     friction_at: Callable[[float], float]
     load_at: Callable[[float], float]
+    ripple_period: float  # Of the stronger of the two, if that repeats; else 0.
     floating: float  # The part of the viscous term that is lost at zero command.
     stribeck_rise: float  # Where the Stribeck curve reaches into these speeds; else 0.
 
@@ -63,6 +65,7 @@ class Regression:
         self.sign = np.sign(self.calm_speed)
         self.terms = {"viscous": self.speed, "coulomb": self.sign, "offset": np.ones(len(rows))}
         self.waves: dict[str, Callable[[Floats], Floats]] = {}
+        self.wave_periods: dict[str, float] = {}
         self.stribeck_speed = 0.0
 
     @property
@@ -293,6 +296,7 @@ class Regression:
         places = np.linspace(self.position.min(), self.position.max(), 400)
         trend = np.polyfit(places, _waves(places, np.array([rate]))[:, 0], 1)
         self.waves[name] = lambda at: _waves(at, np.array([rate]))[:, 0] - np.outer(at, trend[0]) - trend[1]
+        self.wave_periods[name] = float(math.tau / rate)
         self._add(name, factor[:, None] * self.waves[name](self.position))
 
     def drop_outliers(self) -> None:
@@ -324,6 +328,11 @@ class Regression:
             tilt = found["tilt"][0] * (at - middle) if name == "friction" and "tilt" in found else 0.0
             return float(tilt + (self.waves[name](np.array([at]))[0] @ found[name] if name in found else 0.0))
 
+        ripples = [
+            (math.hypot(*found[name]), period)
+            for name, period in self.wave_periods.items()
+            if name in found and RIPPLE_CYCLES * period <= high - low
+        ]
         # The central difference is a little wider than the second, which hides some lag in the viscous term.
         hidden_s = max(plain["viscous"] * gain, 0.0) * self.period_s**2 / 12
         model = Model(inertia=1 / gain, lag_s=self.drive.lag_s + hidden_s, dead_zone=self.drive.dead_zone)
@@ -333,6 +342,7 @@ class Regression:
             float(values[1] / gain) if self.drive.resonance_hz else 0.0,
             lambda at: departure("friction", at),
             lambda at: departure("load", at),
+            max(ripples, default=(0.0, 0.0))[1],
             max(-float(found["floating"][0]), 0.0) if "floating" in found else 0.0,
             float(found["stribeck"][0]) if "stribeck" in found else 0.0,
         )

@@ -26,6 +26,7 @@ class MotorModel(Settings, frozen=True, kw_only=True):
     dead_zone: NonNegative = 0.0  # The share of the friction levels that lies in the driver.
     load: float = 0.0
     spring: float = 0.0
+    ripple_period: NonNegative = 0.0  # The distance in which friction or load repeats, if either does.
     noise: NonNegative = 0.0  # RMS of the measured position.
     # A soft coupling, with `resonance_share` times as much inertia behind it as before it. `gain` is of both.
     resonance_hz: NonNegative = 0.0
