@@ -24,6 +24,7 @@ _USABLE_PERIOD = 0.98
 # A late acknowledgement of the last command can pass for that of a stop, so one is not enough.
 _STOPS = 2
 _STOP_ATTEMPTS = 3
+_MARKERS = 2  # The most that one tick has time for.
 _RESTART_PERIODS = 2.5  # No device restarts within a shorter silence.
 
 
@@ -95,6 +96,10 @@ class Driver:
 
     def _recover(self) -> None:
         """An exchange has failed."""
+
+    def _may_ask(self) -> bool:
+        """False while a question would keep an old command alive."""
+        return True
 
     def _gap_s(self, settings: RigSettings) -> float:
         """The silence that the protocol wants between frames."""
@@ -191,8 +196,11 @@ class Driver:
     def _read(self) -> None:
         self._settle()
         now_s = self._line.link.now_s()
-        if self._expired(now_s) and not self._outage:
-            # The host fell silent. Our stop comes second, or it would hide a watchdog that did not fire.
+        if (
+            self._expired(now_s)
+            and now_s - self._line.sent_s > self.settings.watchdog_s + self.settings.period_s
+        ):
+            # The watchdog has had its time. Our stop comes second, or it would hide one that did not fire.
             try:
                 for _ in range(self._polls_for_all):
                     self._measure(now_s)
@@ -211,14 +219,17 @@ class Driver:
     def _measure(self, now_s: float) -> None:
         backlog = self._backlog
         if backlog.blocked:
-            self._mark()
-            if backlog.blocked:
-                self._mark()
+            for _ in range(_MARKERS):
+                if backlog.blocked and self._may_ask():
+                    self._mark()
             if backlog.blocked:
                 raise NoReply
         silence_s, before = now_s - self._heard_s, self._count
-        if min(silence_s, now_s - self._checked_s) > _RESTART_PERIODS * self.settings.period_s:
+        restart_s = _RESTART_PERIODS * self.settings.period_s
+        if silence_s > restart_s and now_s - self._checked_s > restart_s and self._may_ask():
             self._check()
+        if not self._may_ask():
+            raise NoReply
         try:
             self._poll()
         except NoReply:

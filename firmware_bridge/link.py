@@ -62,9 +62,8 @@ class _SystemLink:
             raise LinkLost from error
 
     def receive(self, until_s: float) -> bytes:
-        wait_s = until_s - time.monotonic()
         try:
-            if not select.select(self._watched, (), (), wait_s if wait_s > 0 else 0)[0]:
+            if not self._has_input(until_s - time.monotonic()):
                 return b""
             data = os.read(self._descriptor, 4096)
         except BlockingIOError:
@@ -79,16 +78,36 @@ class _SystemLink:
         with contextlib.suppress(OSError):
             self._held.close()
 
+    def _has_input(self, wait_s: float) -> object:
+        return select.select(self._watched, (), (), wait_s if wait_s > 0 else 0)[0]
+
+
+class _TerminalLink(_SystemLink):
+    """A kernel worker of ordinary priority hands a terminal its input, and on a busy host it comes late.
+
+    Asking an empty terminal for input waits for that worker, past any timeout. An edge-triggered epoll
+    asks only once input has come. Its own timeout counts whole milliseconds, so `select` does the waiting.
+    """
+
+    def __init__(self, descriptor: int, held: contextlib.ExitStack) -> None:
+        super().__init__(descriptor, held)
+        self._edges = held.enter_context(select.epoll())
+        self._edges.register(descriptor, select.EPOLLIN | select.EPOLLET)
+        self._watched = [self._edges.fileno()]
+
+    def _has_input(self, wait_s: float) -> object:
+        if wait_s > 0:
+            select.select(self._watched, (), (), wait_s)
+        return self._edges.poll(0, 1)
+
 
 def open_link(settings: RigSettings) -> Link:
     """Claim the rig's port for this process alone, or `RefusedError`."""
     assert settings.port
     with contextlib.ExitStack() as held:
         if address := socket_address(settings.port):
-            descriptor = _open_socket(settings, address, held)
-        else:
-            descriptor = _open_serial(settings, settings.port, held)
-        return _SystemLink(descriptor, held.pop_all())
+            return _SystemLink(_open_socket(settings, address, held), held.pop_all())
+        return _TerminalLink(_open_serial(settings, settings.port, held), held.pop_all())
 
 
 def latency_timer(port: str) -> Path:

@@ -1,6 +1,7 @@
 """The driver for Basicmicro's RoboClaw, in packet serial mode."""
 
 import contextlib
+import math
 import struct
 
 from stiction.errors import RefusedError
@@ -12,23 +13,54 @@ from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.firmware_bridge.roboclaw_frames import Command
 
 _RESYNC_S = frames.PACKET_PAUSE_S + 0.001
+_COUNT_BYTES = 5
+_FRAMING_BYTES = 4  # What a read adds to its data, and a write to a read's request.
+_DRIVER_FAULT, _ESTOP = DeviceFlag.DRIVER_FAULT.value, DeviceFlag.ESTOP.value
+# In periods: how late a tick may be and still read, and a round trip that adds no lag to speak of.
+_LATE_PERIODS = 0.3
+_QUICK_PERIODS = 0.1
+_PROBES = 4
 
 
 def _find_ack(heard: bytes) -> bool | None:
     return (bool(heard) and not heard.strip(frames.ACK)) or None
 
 
+class _State:
+    """The read of the status or of the currents, and the same with the count's read right behind it."""
+
+    def __init__(self, address: int, command: int, size: int, count_command: int) -> None:
+        self.command, self.size = command, size
+        self._own, self._count = bytes((address, command)), bytes((address, count_command))
+        self.with_count = self._own + self._count
+
+    def find_with_count(self, heard: bytes) -> bytes | None:
+        first, second = heard[: self.size + 2], heard[self.size + 2 :]
+        whole = len(second) == _COUNT_BYTES + 2 and frames.reply_data(self._count, second)
+        return heard if whole and frames.reply_data(self._own, first) else None
+
+
 class RoboClawDriver(Driver):
-    """Each tick reads the currents or the status in turn, then the count. That fits 10 ms at 38400 baud."""
+    """Each tick reads the currents or the status in turn, then the count. That fits 10 ms at 38400 baud.
+
+    Any packet feeds the device's watchdog. So while it may be driving, it is read only in the period
+    after a command that it has acknowledged.
+    """
 
     _polls_for_all = 2
 
     def _forget(self) -> None:
         super()._forget()
         self._channel = self.settings.channel - 1
-        self._status_bytes = 4
+        self._duty_command, self._count_command = (
+            Command.DUTY + self._channel,
+            Command.ENCODER + self._channel,
+        )
         self._timeout: bytes | None = None
-        self._status_next = True
+        self._states: list[_State] = []  # The next to be read comes first.
+        self._together = False
+        self._duty = 0
+        self._asking_s, self._ask_until_s = 0.0, math.inf
 
     def _identify(self) -> str:
         request = bytes((self.settings.address, Command.VERSION))
@@ -50,7 +82,11 @@ class RoboClawDriver(Driver):
                 )
         self._check_ramps()
         status = self._insist(lambda: self._get(Command.STATUS, 4, 2), "report its status")
-        self._status_bytes = len(status)
+        self._states = [
+            _State(self.settings.address, command, size, self._count_command)
+            for command, size in ((Command.STATUS, len(status)), (Command.CURRENTS, 4))
+        ]
+        self._plan_reads()
         for _ in range(3):
             # Some firmware does not acknowledge this, so reading it back is the only proof.
             with contextlib.suppress(NoReply):
@@ -60,6 +96,25 @@ class RoboClawDriver(Driver):
             if self._timeout in (bytes([1]), None):
                 break
         return self._timeout[0] * frames.TIMEOUT_STEP_S if self._timeout else 0.0
+
+    def _plan_reads(self) -> None:
+        """On a quick link both reads go in one write, if the firmware takes that: no manual says so."""
+        period_s = self.settings.period_s
+        count_s = min(self._insist(self._time_count, "report its count") for _ in range(_PROBES))
+        # A command is longer on the wire than a question, so on a slow link this is a period at the device.
+        longer_s = _FRAMING_BYTES * self.settings.character_s
+        self._asking_s = period_s + max(_LATE_PERIODS * period_s - count_s, longer_s)
+        if count_s < _QUICK_PERIODS * period_s:
+            try:
+                for _ in range(_PROBES):
+                    self._poll_together()
+                self._together = True
+            except NoReply:
+                self._recover()
+
+    def _time_count(self) -> float:
+        self._get(self._count_command, _COUNT_BYTES)
+        return self._line.link.now_s() - self._line.sent_s
 
     def _check_ramps(self) -> None:
         """Newer firmware gives an acceleration and a deceleration for each channel, and older just one."""
@@ -83,32 +138,56 @@ class RoboClawDriver(Driver):
         self._line.hush(_RESYNC_S)
 
     def _stop(self) -> None:
-        self._set(Command.DUTY + self._channel, bytes(2))
+        self._set(self._duty_command, bytes(2))
         self._line.answer(_find_ack)
 
+    def _start(self) -> None:
+        self._ask_until_s = math.inf
+
     def _send(self, command: float) -> None:
-        now_s = self._line.link.now_s()
-        # The silence after an error costs this tick's command, unless the last one is growing old.
-        overdue = now_s - self._confirmed_s > self.settings.watchdog_s / 3
-        if overdue or self._line.quiet_s < now_s + self.settings.period_s / 4:
-            duty = round(command * frames.FULL_SCALE)
-            self._set(Command.DUTY + self._channel, duty.to_bytes(2, "big", signed=True))
-            self._await(_find_ack)
+        self._duty, self._ask_until_s = round(command * frames.FULL_SCALE), -math.inf
+        self._set(self._duty_command, self._duty.to_bytes(2, "big", signed=True))
+        self._await(_find_ack)
+
+    def _acknowledged(self, answered: bool) -> None:
+        if answered:
+            self._ask_until_s = self._confirmed_s + self._asking_s if self._duty else math.inf
+
+    def _may_ask(self) -> bool:
+        return not self._armed or self._line.link.now_s() <= self._ask_until_s
 
     def _poll(self) -> None:
-        if not self._outage:
-            self._poll_state()
-        self._count = int.from_bytes(self._get(Command.ENCODER + self._channel, 5)[:4], signed=True)
-
-    def _poll_state(self) -> None:
-        if self._status_next:
-            status = int.from_bytes(self._get(Command.STATUS, self._status_bytes))
-            self._code = status & frames.ERRORS[self._status_bytes]
-            estop = status & frames.ESTOP[self._status_bytes]
-            self._flags = DeviceFlag.DRIVER_FAULT * bool(self._code) | DeviceFlag.ESTOP * bool(estop)
+        if self._outage:
+            self._take_count(self._get(self._count_command, _COUNT_BYTES))
+        elif self._together:
+            self._poll_together()
         else:
-            self._current_a = struct.unpack(">2h", self._get(Command.CURRENTS, 4))[self._channel] / 100
-        self._status_next = not self._status_next
+            state = self._states[0]
+            # The count matters more, so a tick that is late leaves the state for the next.
+            taken_s = (state.size + _FRAMING_BYTES) * self.settings.character_s
+            if not self._armed or self._line.link.now_s() + taken_s <= self._ask_until_s:
+                self._take_state(self._get(state.command, state.size))
+            self._take_count(self._get(self._count_command, _COUNT_BYTES))
+
+    def _poll_together(self) -> None:
+        state = self._states[0]
+        data = self._line.exchange(state.with_count, state.size + _COUNT_BYTES + 4, state.find_with_count)
+        self._take_state(data[: state.size])
+        self._take_count(data[state.size + 2 :])
+
+    def _take_count(self, data: bytes) -> None:
+        self._count = int.from_bytes(data[:4], signed=True)
+
+    def _take_state(self, data: bytes) -> None:
+        if self._states[0].command == Command.STATUS:
+            status = int.from_bytes(data)
+            self._code = status & frames.ERRORS[len(data)]
+            self._flags = (_DRIVER_FAULT if self._code else 0) | (
+                _ESTOP if status & frames.ESTOP[len(data)] else 0
+            )
+        else:
+            self._current_a = struct.unpack(">2h", data)[self._channel] / 100
+        self._states.reverse()
 
     def _set(self, command: int, data: bytes) -> None:
         self._line.ask(frames.write_packet(self.settings.address, command, data), len(frames.ACK))

@@ -1,7 +1,7 @@
 """The driver for Roboteq's controllers, in their text protocol.
 
 The protocol has no checksum. So the count is asked for twice, a flag counts once two replies
-agree on it, and the current is the median of three.
+agree on it, the current is the median of three, and a stop holds no number that could become a power.
 """
 
 import contextlib
@@ -27,6 +27,8 @@ _READING = re.compile(
 )
 _READING_BYTES = 36  # Typical.
 _VERDICT = re.compile(rb"(?:^|\r)([+-])\r")
+# A damaged separator spoils the stops on both sides of it, and so one of three is always sound.
+_STOP_COPIES = 3
 _COUNT_SLACK = 3
 _LONGEST_RAMP_PERIODS = 2  # The steepest that firmware without a bypass offers, at its default top speed.
 
@@ -36,6 +38,12 @@ def _find_ack(heard: bytes) -> bool | None:
     if verdicts and verdicts[-1] == b"-":
         raise Rejected("refused the command. Check channel")
     return bool(verdicts) or None
+
+
+def _find_stop_acks(heard: bytes) -> bool | None:
+    if heard.endswith(b"-\r" * _STOP_COPIES):
+        raise Rejected("refused the command. Check channel")
+    return heard.count(b"+\r") >= _STOP_COPIES or None
 
 
 def _distance(one: int, other: int) -> int:
@@ -49,6 +57,8 @@ class RoboteqDriver(Driver):
         super()._forget()
         channel = self.settings.channel
         self._query = f"?FF_?FM {channel}_?A {channel}_?C {channel}_?C {channel}\r".encode()
+        # A flipped bit can hide a capital S, and `!M` drives the motor.
+        self._halt = f"!ms {channel}\r".encode()
         self._watchdog_ms = 0
         self._faults = self._state = self._move = 0
         self._currents = deque([0, 0, 0], maxlen=3)
@@ -90,10 +100,11 @@ class RoboteqDriver(Driver):
             self._order("^ECHOF 1")
 
     def _stop(self) -> None:
-        self._order(f"!G {self.settings.channel} 0")
+        self._line.exchange(self._halt * _STOP_COPIES, 2 * _STOP_COPIES, _find_stop_acks)
 
     def _send(self, command: float) -> None:
-        self._line.ask(b"!G %d %d\r" % (self.settings.channel, round(command * FULL_SCALE)), 2)
+        drive = b"!G %d %d\r" % (self.settings.channel, round(command * FULL_SCALE))
+        self._line.ask(drive if self._armed else self._halt, 2)
         self._await(_find_ack)
 
     def _poll(self) -> None:

@@ -53,6 +53,11 @@ class RoboteqDevice(Device):
                 if channel == self.settings.channel:
                     machine.drive(max(-1.0, min(power / roboteq.FULL_SCALE, 1.0)))
                 machine.feed()
+            case "!M", [*powers] if 1 <= len(powers) <= _CHANNELS:
+                for channel, power in enumerate(powers, 1):
+                    self._obey("!G", [channel, power])
+            case "!MS", [channel]:
+                return self._obey("!G", [channel, 0])
             case "!C", [self.settings.channel, count]:
                 machine.set_count(count)
             case "^RWD", [watchdog_ms] if 0 <= watchdog_ms <= 65000:

@@ -21,7 +21,7 @@ PERIOD_S = GEARMOTOR.rig.period_s
 SCALE = GEARMOTOR.rig.counts_per_unit
 WATCHDOG_S = 0.1
 
-DEVICES = (*PROTOCOLS, "modbus-fc23")
+DEVICES = (*PROTOCOLS, "modbus-fc23", "roboclaw-fast")
 RIGS = ("shim", *DEVICES)
 
 
@@ -32,6 +32,8 @@ def settings_of(name):
         return replace(load_rig(EXAMPLES / name).rig, counts_per_unit=SCALE)
     if name == "modbus-fc23":
         return device_settings(GEARMOTOR.rig, "modbus-rtu", 115200)
+    if name == "roboclaw-fast":
+        return device_settings(GEARMOTOR.rig, "roboclaw", 115200)
     return device_settings(GEARMOTOR.rig, name)
 
 

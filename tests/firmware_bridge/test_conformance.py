@@ -107,7 +107,32 @@ def test_reading_alone_keeps_no_command_alive(name):
     stand.ticks(10, 0.3)
     stand.ticks(13)
     truth = stand.truth()
-    assert truth.command == 0 and truth.unfed_s <= WATCHDOG_S + 1.5 * PERIOD_S
+    assert truth.command == 0 and truth.unfed_s <= WATCHDOG_S + 1.3 * PERIOD_S
+
+
+@every_device
+def test_polls_keep_no_command_alive_while_the_commands_are_lost(name):
+    stand = Stand(name).armed()
+    stand.ticks(10, 0.3)
+    send, stop = stand.rig._send, stand.rig._stop
+
+    def lost(action):
+        return lambda *command: (stand.inject("lost-request:times=1"), action(*command))
+
+    stand.rig._send, stand.rig._stop = lost(send), lost(stop)
+    stand.ticks(30, 0.3)
+    truth = stand.truth()
+    assert truth.command == 0 and truth.unfed_s <= WATCHDOG_S + PERIOD_S
+
+
+@every_device
+def test_a_host_that_thaws_as_the_watchdog_runs_out_does_not_prolong_the_command(name):
+    for frozen_ms in range(80, 112, 2):
+        stand = Stand(name).armed()
+        stand.ticks(3, 0.3)
+        stand.clock.sleep(frozen_ms / 1000)
+        stand.rig.read(stand.sample)
+        assert stand.truth_after(2 * WATCHDOG_S).unfed_s <= WATCHDOG_S + 1e-6
 
 
 @every_device
@@ -286,7 +311,7 @@ def test_the_devices_own_flags_are_reported(name, fault, flag):
     stand.inject(fault)
     sample = stand.ticks(3, 0.3)[-1]
     # A RoboClaw's switch inputs are warnings whose meaning depends on its set-up.
-    assert sample["flags"] == (0 if name == "roboclaw" and fault.startswith("limit") else flag)
+    assert sample["flags"] == (0 if "roboclaw" in name and fault.startswith("limit") else flag)
     assert bool(sample["device_code"]) == (fault == "driver-fault")
 
 

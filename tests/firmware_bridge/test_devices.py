@@ -8,7 +8,7 @@ from stiction.errors import RefusedError
 from stiction.firmware_bridge.modbus_map import Output, Write
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.firmware_bridge.settings import RigSettings, socket_address
-from tests.benches import EXAMPLES, Stand, settings_of
+from tests.benches import EXAMPLES, PERIOD_S, Stand, settings_of
 
 LEAST = "modbus-tcp.toml"
 
@@ -108,6 +108,29 @@ def test_a_roboclaw_that_has_its_timeout_in_flash_shows_a_restart_by_its_count()
     stand.machine.on_restart = lambda: None
     stand.inject("reset:value=0.5")
     assert stand.ticks(60, 0.3)["flags"][-1] & DeviceFlag.RESET
+
+
+@pytest.mark.parametrize(
+    ("name", "heeded", "writes"), [("roboclaw", 99, 3), ("roboclaw-fast", 99, 2), ("roboclaw-fast", 2, 3)]
+)
+def test_a_roboclaws_reads_share_a_write_only_on_a_quick_link_whose_firmware_takes_that(name, heeded, writes):
+    stand = Stand(name)
+    receive = stand.bench.device.receive
+    stand.bench.device.receive = lambda data, began_s: receive(
+        data[:heeded] if len(data) == 4 else data, began_s
+    )
+    line = stand.armed().rig._line
+    line.exchanges = 0
+    samples = stand.ticks(20, 0.3)
+    assert samples["fresh"].all() and samples["current_a"][-1, 0] > 0.2 and line.exchanges == 20 * writes
+
+
+@pytest.mark.parametrize(("name", "late_s"), [("roboclaw", 0.0049), ("roboclaw-fast", 0.003)])
+def test_a_tick_that_starts_late_still_reads_a_roboclaw(name, late_s):
+    stand = Stand(name).armed()
+    stand.ticks(5, 0.3)
+    stand.clock.sleep_until(stand.clock.deadline_ns + round((PERIOD_S + late_s) * 1e9))
+    assert stand.ticks(5, 0.3)["fresh"].all()
 
 
 def test_the_epoch_names_the_count_across_opens():

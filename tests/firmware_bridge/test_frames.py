@@ -183,6 +183,7 @@ def test_known_roboteq_lines_work_on_the_emulator():
         (b"^RWD 50_~RWD_~MMOD 1\r", b"+\rRWD=50\rMMOD=0\r"),
         (b"# C\r?A\r", b"A=0:0:0\r"),
         (b"!G 9 1\r?NOPE\r", b"-\r-\r"),
+        (b"!M 100 200_!MS 1\r", b"+\r+\r"),
         (b"!G 1 -500_?FF\r", b"+\rFF=0\r"),
     ):
         assert stand.bench.device.receive(request, 0) == reply
@@ -244,6 +245,25 @@ def test_a_roboteq_count_with_a_damaged_digit_is_caught_by_its_twin(digit, last,
 
     rewrite_replies(stand, spoil)
     assert not stand.tick()["fresh"]
+
+
+@pytest.mark.parametrize("channel", [1, 2, 3])
+def test_no_flipped_bit_defeats_a_roboteqs_stop_or_makes_a_command_of_it(channel):
+    stand = Stand("roboteq", channel=channel)
+    device, machine, sent = stand.bench.device, stand.machine, set()
+    receive = device.receive
+    device.receive = lambda request, began_s: (sent.add(request), receive(request, began_s))[1]
+    stand.armed().rig.close()
+    stop = max((request for request in sent if request.startswith(b"!")), key=len)
+    for request in sent:
+        for bit in range(8 * len(request)):
+            machine.drive(0.5)
+            machine.advance(1e-6)
+            device._input = b""
+            receive(
+                (int.from_bytes(request) ^ 1 << bit).to_bytes(len(request)) + stop * (request != stop), 0.0
+            )
+            assert machine.applied == 0 and machine.truth().driven_s < machine.time_s, (request, bit)
 
 
 WORDS = b"\r|\r\n|:01|!G |?C |C=|-|+|~RWD|RWD=| ".split(b"|")

@@ -50,7 +50,7 @@ def assert_stopped(stand, outcome, *faults):
     assert truth.command == 0 and abs(truth.speed) < 1e-3 and truth.driven_s <= stand.ended.time_s
     # A RoboClaw's watchdog counts from the last packet of any kind, and that may be a read.
     polls_feed = stand.bench and stand.settings.driver == "roboclaw"
-    assert truth.unfed_s <= WATCHDOG_S + (2 * PERIOD_S if polls_feed else 1e-6)
+    assert truth.unfed_s <= WATCHDOG_S + (PERIOD_S if polls_feed else 1e-6)
     assert LIMITS.travel[0] < truth.lowest and truth.highest < LIMITS.travel[1]
 
 

@@ -32,10 +32,7 @@ def true_tuning(rig, *_):
 
 
 def test_a_sample_of_the_campaign():
-    failed = campaign.campaign(96, 16, first_seed=0, tuner=true_tuning)
-    # With no checksum, a flipped bit can make a small command of a Roboteq's stop.
-    known = r".* roboteq, .* corrupt-request:.*: stopped by \w+; a command reached the motor [^;]*"
-    assert [line for line in failed if not re.fullmatch(known, line)] == []
+    assert campaign.campaign(96, 16, first_seed=0, tuner=true_tuning) == []
 
 
 def test_a_dead_encoder_stays_inside_on_an_arm_whose_gravity_passed_for_a_spring():
