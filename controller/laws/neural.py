@@ -18,6 +18,7 @@ from stiction.controller.laws.options import read_options
 from stiction.controller.learners.multimodel import (
     MultiModelSettings,
     multimodel_blend,
+    multimodel_copy,
     multimodel_correct,
     multimodel_layout,
     multimodel_learn,
@@ -90,7 +91,7 @@ def teach(controller: Record, error: float, learns: bool, starting: bool) -> Non
             for j in range(len(learner.input)):
                 learner.lower[rule].input[j] = actor.lower[rule].input[j]
         multimodel_blend(learner, controller.signal)
-    controller.copies[ACTOR] = learner
+    multimodel_copy(actor, learner)
 
 
 @kernel

@@ -7,6 +7,14 @@ noise is Agee and Turner's. No variance ever exceeds the prior that its weight s
 
 import numpy as np
 
+from stiction.controller.learners.lanes import (
+    LANES,
+    lanes_add_product,
+    lanes_join,
+    lanes_load,
+    lanes_split,
+    lanes_store,
+)
 from stiction.kernel import kernel
 from stiction.records import Floats, Layout, Record, layout
 
@@ -93,21 +101,17 @@ def ekf_correct(ekf: Record, error: float, noise: float) -> bool:
         return False
     variance = max(noise, MAX_SHRINK * spread)
     inverse = 1.0 / variance
-    gain = ekf.gain
+    gain, pull = ekf.gain, ekf.scratch
     for j in range(ekf.size):
         projected = ekf.scratch[j]
-        weighted = ekf.diagonal[j] * projected
-        pull = projected * inverse
+        gain[j] = ekf.diagonal[j] * projected
+        pull[j] = -projected * inverse
         before = variance
-        variance += projected * weighted
+        variance += projected * gain[j]
         inverse = 1.0 / variance
         ekf.diagonal[j] *= before * inverse
-        column = ekf.columns[j]
-        for i in range(j):
-            entry = column[i]
-            column[i] = entry - gain[i] * pull
-            gain[i] += entry * weighted
-        gain[j] = weighted
+    for left in range(0, ekf.size, LANES):
+        _sweep_columns(ekf, left)
     for j in range(ekf.size):
         gain[j] *= inverse
     ekf.error_variance = variance
@@ -115,25 +119,52 @@ def ekf_correct(ekf: Record, error: float, noise: float) -> bool:
 
 
 @kernel
+def _sweep_columns(ekf: Record, left: int) -> None:
+    """Bierman's step for `LANES` columns of U: each takes from the gain so far, and adds its own part."""
+    gain, pull = ekf.gain, ekf.scratch
+    top = left if left + LANES <= ekf.size else 0  # The rows above this make whole squares.
+    if top:
+        pulls, parts = lanes_split(lanes_load(pull, left)), lanes_split(lanes_load(gain, left))
+        for i in range(0, top, LANES):
+            gains = lanes_load(gain, i)
+            for k in range(LANES):
+                entries = lanes_load(ekf.columns[left + k], i)
+                lanes_store(ekf.columns[left + k], i, lanes_add_product(entries, gains, pulls[k]))
+                gains = lanes_add_product(gains, entries, parts[k])
+            lanes_store(gain, i, gains)
+    for j in range(left, min(left + LANES, ekf.size)):
+        column, own_pull, part = ekf.columns[j], pull[j], gain[j]
+        for row in range(np.uint64(top), np.uint64(j)):
+            entry = column[row]
+            column[row] = entry + gain[row] * own_pull
+            gain[row] += entry * part
+
+
+@kernel
 def ekf_spread(ekf: Record) -> float:
     """`gradient' P gradient`: the variance of the output. Leaves `U' gradient` in `scratch`."""
-    gradient = ekf.gradient
+    gradient, columns, last = ekf.gradient, ekf.columns, ekf.size - 1
     spread = 0.0
-    for j in range(ekf.size):
-        column = ekf.columns[j]
-        # Four sums side by side, because the compiler may not reorder one.
-        first, second, third, fourth = gradient[j], 0.0, 0.0, 0.0
-        for block in range(j >> 2):
-            i = np.uint64(4 * block)
-            first += column[i] * gradient[i]
-            second += column[i + np.uint64(1)] * gradient[i + np.uint64(1)]
-            third += column[i + np.uint64(2)] * gradient[i + np.uint64(2)]
-            fourth += column[i + np.uint64(3)] * gradient[i + np.uint64(3)]
-        for rest in range(j & ~3, j):
-            first += column[rest] * gradient[rest]
-        projected = (first + second) + (third + fourth)
-        ekf.scratch[j] = projected
-        spread += ekf.diagonal[j] * projected * projected
+    for left in range(0, ekf.size, LANES):
+        # Four columns at once, so that no sum waits for its own last addition.
+        a, b, c, d = left, min(left + 1, last), min(left + 2, last), min(left + 3, last)
+        sum_a, sum_b = lanes_join((gradient[a], 0.0, 0.0, 0.0)), lanes_join((gradient[b], 0.0, 0.0, 0.0))
+        sum_c, sum_d = lanes_join((gradient[c], 0.0, 0.0, 0.0)), lanes_join((gradient[d], 0.0, 0.0, 0.0))
+        for i in range(0, left, LANES):
+            gradients = lanes_load(gradient, i)
+            sum_a = lanes_add_product(sum_a, lanes_load(columns[a], i), gradients)
+            sum_b = lanes_add_product(sum_b, lanes_load(columns[b], i), gradients)
+            sum_c = lanes_add_product(sum_c, lanes_load(columns[c], i), gradients)
+            sum_d = lanes_add_product(sum_d, lanes_load(columns[d], i), gradients)
+        for k in range(LANES):
+            j = left + k
+            if j <= last:
+                first, second, third, fourth = lanes_split((sum_a, sum_b, sum_c, sum_d)[k])
+                for row in range(k):
+                    first += columns[j, left + row] * gradient[left + row]
+                projected = (first + second) + (third + fourth)
+                ekf.scratch[j] = projected
+                spread += ekf.diagonal[j] * projected * projected
     return spread
 
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from stiction.controller.learners.rtnn import (
     RtnnSettings,
+    rtnn_copy,
     rtnn_gain,
     rtnn_layout,
     rtnn_learn,
@@ -87,6 +88,16 @@ def multimodel_rest(model: Record) -> None:
     for rule in range(RULES):
         rtnn_rest(model.lower[rule])
     rtnn_rest(model.upper)
+
+
+@kernel
+def multimodel_copy(model: Record, source: Record) -> None:
+    """`rtnn_copy` for every network."""
+    model.rules = source.rules
+    for rule in range(source.rules):
+        model.share[rule] = source.share[rule]
+        rtnn_copy(model.lower[rule], source.lower[rule])
+    rtnn_copy(model.upper, source.upper)
 
 
 @kernel

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 
 from stiction.controller.learners.ekf import HUGE, ekf_correct, ekf_drift, ekf_layout
+from stiction.controller.learners.tanh import tanh
 from stiction.kernel import clip, kernel
-from stiction.records import Layout, Record, fill, layout
+from stiction.records import Floats, Layout, Record, fill, layout
 from stiction.settings import NonNegative, Positive, Settings
 
 MAX_POLE = 0.999  # Eq. 4.
@@ -55,7 +56,7 @@ def rtnn_layout(inputs: int, states: int, ekf: bool = True) -> Layout:
         pole_change=per_state,
         input_weight_change=per_input,
         output_weight_change=per_state,
-        # The derivative of each state by its own pole and input weights, through all of the past.
+        # For the EKF: the derivative of each state by its own pole and input weights, through all the past.
         state_by_pole=per_state,
         state_by_input_weight=per_input,
         ekf=ekf_layout(states * (inputs + 2) if ekf else 1),
@@ -88,23 +89,38 @@ def rtnn_rest(net: Record) -> None:
 
 
 @kernel
+def rtnn_copy(net: Record, source: Record) -> None:
+    """Take over the weights and the state: enough to step as `source` would, but not to learn."""
+    for i in range(len(net.state)):
+        net.state[i], net.pole[i] = source.state[i], source.pole[i]
+        net.output_weight[i] = source.output_weight[i]
+        for j in range(len(net.input)):
+            net.input_weight[i, j] = source.input_weight[i, j]
+
+
+@kernel
 def rtnn_step(net: Record) -> float:
     """Take `input` and return the next output (eq. 1-3). An input that is NaN counts as zero."""
     for j in range(len(net.input)):
         net.input[j] = 0.0 if math.isnan(net.input[j]) else clip(net.input[j], -MAX_INPUT, MAX_INPUT)
-    total = 0.0
     for i in range(len(net.state)):
-        pole = net.pole[i]
         net.previous_state[i] = net.state[i]
-        net.state_by_pole[i] = pole * net.state_by_pole[i] + net.state[i]
-        state = pole * net.state[i]
+        state = net.pole[i] * net.state[i]
         for j in range(len(net.input)):
             state += net.input_weight[i, j] * net.input[j]
-            net.state_by_input_weight[i, j] = pole * net.state_by_input_weight[i, j] + net.input[j]
         net.state[i] = state
-        net.hidden[i] = _tanh(state)
+    for i in range(len(net.state) if net.uses_ekf else 0):
+        pole = net.pole[i]
+        net.state_by_pole[i] = pole * net.state_by_pole[i] + net.previous_state[i]
+        for j in range(len(net.input)):
+            net.state_by_input_weight[i, j] = pole * net.state_by_input_weight[i, j] + net.input[j]
+    # In a loop of its own, the compiler takes several states at once.
+    for i in range(len(net.state)):
+        net.hidden[i] = tanh(net.state[i])
+    total = 0.0
+    for i in range(len(net.state)):
         total += net.output_weight[i] * net.hidden[i]
-    output = _tanh(total)
+    output = tanh(total)
     net.output = output
     return output
 
@@ -130,20 +146,19 @@ def rtnn_backpropagate(net: Record, error: float) -> None:
     """Eq. 5-9 as printed. Eq. 9 leaves out the output's slope, and eq. 7-8 the recurrence."""
     if not abs(error) < HUGE:
         return
+    # Eq. 5 in two halves: the previous corrections count before the new ones take their place.
+    _move(net.pole, net.pole_change, net.momentum, math.inf)
+    _move(net.input_weight, net.input_weight_change, net.momentum, math.inf)
     for i in range(len(net.state)):
         hidden_error = net.output_weight[i] * error * (1.0 - net.hidden[i] ** 2)  # Eq. 9.
-        change = error * (1.0 - net.output**2) * net.hidden[i]  # Eq. 6.
-        net.output_weight[i] = _moved(net, net.output_weight[i], change, net.output_weight_change[i])
-        net.output_weight_change[i] = change
-        change = hidden_error * net.previous_state[i]  # Eq. 7.
-        net.pole[i] = clip(_moved(net, net.pole[i], change, net.pole_change[i]), -MAX_POLE, MAX_POLE)
-        net.pole_change[i] = change
+        net.output_weight[i] += net.momentum * net.output_weight_change[i]
+        net.output_weight_change[i] = error * (1.0 - net.output**2) * net.hidden[i]  # Eq. 6.
+        net.pole_change[i] = hidden_error * net.previous_state[i]  # Eq. 7.
         for j in range(len(net.input)):
-            change = hidden_error * net.input[j]  # Eq. 8.
-            net.input_weight[i, j] = _moved(
-                net, net.input_weight[i, j], change, net.input_weight_change[i, j]
-            )
-            net.input_weight_change[i, j] = change
+            net.input_weight_change[i, j] = hidden_error * net.input[j]  # Eq. 8.
+    _move(net.pole, net.pole_change, net.rate, MAX_POLE)
+    _move(net.input_weight, net.input_weight_change, net.rate, MAX_WEIGHT)
+    _move(net.output_weight, net.output_weight_change, net.rate, MAX_WEIGHT)
 
 
 @kernel
@@ -194,17 +209,11 @@ def _places(net: Record, state: int) -> tuple[int, int, int]:
 
 
 @kernel
-def _moved(net: Record, weight: float, change: float, previous_change: float) -> float:
-    """Eq. 5."""
-    return _bounded(weight + net.rate * change + net.momentum * previous_change)
+def _move(weights: Floats, changes: Floats, share: float, bound: float) -> None:
+    for k in range(weights.size):
+        weights.flat[k] = clip(weights.flat[k] + share * changes.flat[k], -bound, bound)
 
 
 @kernel
 def _bounded(weight: float) -> float:
     return clip(weight, -MAX_WEIGHT, MAX_WEIGHT)
-
-
-@kernel
-def _tanh(value: float) -> float:
-    """Within 3e-16 of the library's, in a third of the time."""
-    return 1.0 - 2.0 / (math.exp(2.0 * value) + 1.0)

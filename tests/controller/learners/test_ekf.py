@@ -20,9 +20,9 @@ from tests.transcriptions import kalman
 SIZE = 15
 
 
-def new_filter(drift=0.0):
+def new_filter(drift=0.0, size=SIZE):
     ekf = allocate(ekf_layout(SIZE))
-    for _ in range(SIZE):
+    for _ in range(size):
         ekf_append(ekf, 0.0, 2.0, drift)
     return ekf
 
@@ -35,15 +35,16 @@ def trained_filter(drift=0.0):
     return ekf
 
 
-def test_update_agrees_with_the_textbook_form():
-    ekf, random = new_filter(), np.random.default_rng(1)
-    expected, weights = 2.0 * np.eye(SIZE), np.zeros(SIZE)
+@pytest.mark.parametrize("size", [1, 4, 5, 8, 10, SIZE])  # With every count of columns left over from lanes.
+def test_update_agrees_with_the_textbook_form(size):
+    ekf, random = new_filter(size=size), np.random.default_rng(1)
+    expected, weights = 2.0 * np.eye(size), np.zeros(size)
     for _ in range(200):
         ekf["gradient"], error = random.normal(size=SIZE), random.normal()
-        gain, expected = kalman(expected, ekf["gradient"], 0.1)
+        gain, expected = kalman(expected, ekf["gradient"][:size], 0.1)
         weights += gain * error
         assert ekf_update(ekf, error, 0.1)
-    np.testing.assert_allclose(ekf["weight"], weights, atol=1e-10)
+    np.testing.assert_allclose(ekf["weight"][:size], weights, atol=1e-10)
     np.testing.assert_allclose(covariance(ekf), expected, atol=1e-13)
 
 

@@ -12,6 +12,7 @@ from stiction.controller.learners.multimodel import (
     multimodel_step,
 )
 from stiction.controller.learners.rtnn import rtnn_gradient, rtnn_layout, rtnn_learn, rtnn_start, rtnn_step
+from stiction.controller.learners.tanh import tanh
 from stiction.records import allocate
 from tests import transcriptions
 
@@ -103,3 +104,11 @@ def test_networks_stay_stable_and_finite_for_any_samples(training, samples):
             assert (abs(net["pole"]) < 1.0).all()
             assert np.isfinite(net["input_weight"]).all() and np.isfinite(net["output_weight"]).all()
             assert (net["ekf"]["diagonal"][: net["ekf"]["size"]] > 0.0).all()
+
+
+def test_tanh_is_the_librarys_to_rounding():
+    values = np.concatenate([np.linspace(-25.0, 25.0, 20_001), np.geomspace(1e-300, 1e300, 601), [-np.inf]])
+    found = np.array([tanh(value) for value in values])
+    np.testing.assert_allclose(found, np.tanh(values), rtol=0.0, atol=4e-16)
+    assert abs(found).max() == 1.0
+    assert tanh(0.0) == 0.0 and np.isnan(tanh(np.nan))
