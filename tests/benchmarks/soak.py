@@ -2,18 +2,16 @@
 
 import contextlib
 import json
-import re
-import signal
 import subprocess
 import sys
 import time
 
 import numpy as np
 
-from stiction.controller.runtime.realtime import PRIORITY
 from stiction.controller.runtime.recording import Recording
 from stiction.controller.supervisor.bench import Percentiles, lateness_of_all_us
 from tests.benchmarks.scope import clients
+from tests.benchmarks.stalls import host_stalls, stalled_s, waited_s, worker_waits
 from tests.benchmarks.timing import PERIOD_S, family, first_tick_s, memory_mb, private_state, seconds, verdict
 from tests.controller.console.browser import scope_url
 from tests.rigs import started
@@ -21,45 +19,23 @@ from tests.rigs import started
 # The scope's last minute and the recorder's buffers have filled by then.
 WARM_UP_S = 90.0
 FLAT_MB = 2.0
-# A tick is missed when it is 5 ms late, and cyclictest looks once a millisecond.
-STALL_US, PROBE_US = 3500, 1000
+# A tick is missed when it is 5 ms late, and cyclictest may be asleep for the first of them.
+STALL_S = 0.0035
+# A driver gives a reply at least this much longer than the wire needs.
+PATIENCE_S = PERIOD_S / 2
 
 # `stiction`, but each process notes its garbage collections.
 WATCHED = """
 import gc, os, sys, time
-notes = os.open(sys.argv.pop(1), os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-gc.callbacks.append(lambda *_: os.write(notes, f"{os.getpid()} {time.monotonic()}\\n".encode()))
+notes = sys.argv.pop(1)
+def note(*_):
+    with open(notes, "a") as file:
+        file.write(f"{os.getpid()} {time.monotonic()}\\n")
+gc.callbacks.append(note)
 gc.collect()
 from stiction.controller.console.main import main
 main()
 """
-
-
-@contextlib.contextmanager
-def host_stalls():
-    """Gives a list, which is filled on leaving with when each stall began and ended, on any core."""
-    options = f"-q -m -t -a -d0 --default-system -p{PRIORITY + 10} -i{PROBE_US}"
-    options += f" --spike={STALL_US} --spike-nodes=100000"
-    stalls = []
-    with subprocess.Popen(
-        ["cyclictest", *options.split()], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
-    ) as probe:
-        try:
-            yield stalls
-        finally:
-            probe.send_signal(signal.SIGINT)
-        said = probe.communicate()[0]
-    if "Max:" not in said:
-        sys.exit(f"cyclictest failed: {said}")
-    for length_us, end_us in re.findall(r"Spike: *(\d+): TS: *(\d+)", said):
-        stalls.append(((int(end_us) - int(length_us)) * 1e-6, int(end_us) * 1e-6))
-
-
-def unexplained(times_s, stalls):
-    """How many of these moments lie more than a period from every stall."""
-    return sum(
-        not any(began - PERIOD_S <= at <= ended + PERIOD_S for began, ended in stalls) for at in times_s
-    )
 
 
 def soak(folder, duration_s):
@@ -96,15 +72,38 @@ def show_memory(memory):
         print(f"  RSS of the {name}: {first[column]:.1f} MB settled, {last[column]:.1f} MB at the end: {met}")
 
 
+def show_misses(rows, zero_s, stalls, waits):
+    due_s = zero_s + np.arange(rows["tick"][-1] + 1) * PERIOD_S
+    stall_s, wait_s = stalled_s(due_s, stalls), waited_s(due_s, waits)
+    stalled, held_up = stall_s > STALL_S, stall_s + wait_s > PATIENCE_S
+    print(f"  cyclictest saw over {1e3 * STALL_S:g} ms of stalls around {stalled.mean():.2%} of the ticks")
+    print(f"  With the kernel's workers, {held_up.mean():.2%} were held up for over {1e3 * PATIENCE_S:g} ms")
+    missed, silent = np.setdiff1d(np.arange(len(due_s)), rows["tick"]), rows["tick"][rows["fresh"] == 0]
+    alone = missed[~stalled[missed]]
+    print(
+        f"  {len(missed)} ticks missed, {len(alone)} of them away from any stall: {verdict(not len(alone))}"
+    )
+    away = silent[~stalled[silent]]
+    unexplained = away[~held_up[away]]
+    print(
+        f"  {len(silent)} ticks without a reply, {len(away)} of them away from any stall, "
+        f"and {len(unexplained)} not held up by a worker either: {verdict(not len(unexplained))}"
+    )
+    for tick in (*alone[:10], *unexplained[:10]):
+        print(
+            f"    Tick {tick}: stalls of {1e3 * stall_s[tick]:.1f} ms, workers' waits of {1e3 * wait_s[tick]:.1f} ms"
+        )
+
+
 def main():
     duration_s = seconds(__doc__, 1200.0, "Of the run.")
     with private_state() as folder:
-        with host_stalls() as stalls:
+        with worker_waits() as waits, host_stalls() as stalls:
             figures, zero_s, loop, memory = soak(folder, duration_s)
         rows = Recording(folder / "run.mcap").rows()
         collections = np.loadtxt(folder / "collections")
+    zero_s -= 1e-6 * rows["write_us"].min()  # A tick is counted only once it has written.
     end_s = zero_s + rows["time_s"][-1]
-    stalls = [stall for stall in stalls if stall[1] > zero_s and stall[0] < end_s]
 
     fault = figures["fault"]
     print(f"{rows['time_s'][-1]:.0f} of {duration_s:g} s, fault {fault}: {verdict(not fault)}")
@@ -116,14 +115,7 @@ def main():
     print(f"  Garbage collections in the loop: {in_loop} of {len(pids) // 2} in all: {verdict(not in_loop)}")
     lost = figures["ticks"] - len(rows)
     print(f"  {len(rows)} ticks recorded, {lost} lost: {verdict(not lost)}")
-    longest_ms = max((1e3 * (ended - began) for began, ended in stalls), default=0.0)
-    print(
-        f"  cyclictest saw {len(stalls)} stalls over {STALL_US / 1e3:g} ms, the longest {longest_ms:.0f} ms"
-    )
-    missed = np.setdiff1d(np.arange(rows["tick"][-1]), rows["tick"])
-    for name, ticks in (("missed", missed), ("without a reply", rows["tick"][rows["fresh"] == 0])):
-        alone = unexplained(zero_s + ticks * PERIOD_S, stalls)
-        print(f"  {len(ticks)} ticks {name}, {alone} of them away from any stall: {verdict(not alone)}")
+    show_misses(rows, zero_s, stalls, waits)
 
 
 if __name__ == "__main__":
