@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numba
 import numpy as np
+import pytest
 from msgspec.structs import replace
 
 from stiction.controller.laws.tuning import MotorModel
@@ -23,6 +24,7 @@ from stiction.records import allocate, cells
 PERIOD_S = 0.01
 COUNT = 2.0**-10  # So that positions add up exactly.
 FLICKER = 2.5 * COUNT
+COUNT_SPEED = COUNT / PERIOD_S
 COULOMB, BREAKAWAY = 0.1, 0.16
 MODEL = MotorModel(
     gain=200.0,
@@ -34,6 +36,10 @@ MODEL = MotorModel(
     breakaway_backward=BREAKAWAY,
 )
 LIMITS = Limits(position=(-4.0, 4.0), speed=50.0, following_error=8.0)
+ENDLESS = {"position": "none"}
+EXACT = RigInfo("test", counts=False, count_modulus=0, watchdog_s=0.1)  # Positions with no steps.
+
+both_ways = pytest.mark.parametrize("sign", [-1, 1])
 
 
 def _plain(value):
@@ -112,6 +118,14 @@ class Watched:
         for tick in range(1, ticks + 1):
             command = self.move(speed * tick / ticks, **given)
         return command
+
+
+def ticks_to_trip(axis, tick, most=300):
+    for number in range(1, most + 1):
+        tick(number)
+        if axis.fault:
+            return number
+    return None
 
 
 class Mass:

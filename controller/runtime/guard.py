@@ -42,7 +42,9 @@ WATCH = layout(
     moved_to=float,
     stopped_by=float,
     still_s=float,
-    nudged_s=float,  # Still, with its command cut down.
+    lowest=float,  # The readings since then.
+    highest=float,
+    nudged_s=float,  # Still, less the time in motion, since its command was first cut down.
     stalled_s=float,  # Still, with a command that should move anything.
     resisted=float,  # How much less than the model says a capped command has been seen to achieve.
     reference=float,  # At the last sample.
@@ -107,7 +109,7 @@ def start_watching(guard: Record, odometer: Record) -> None:
     for axis in range(odometer.axes):
         watch, position = guard.watches[axis], odometer.position[axis]
         watch.fast_ticks, watch.doomed_ticks, watch.limited = 0, 0, False
-        watch.anchor = watch.moved_to = watch.reference = position
+        watch.anchor = watch.moved_to = watch.lowest = watch.highest = watch.reference = position
         watch.still_s = watch.nudged_s = watch.stalled_s = watch.resisted = 0.0
         watch.stopped_by = watch.wanted = watch.command = 0.0
         watch.mirror.direction = watch.mirror.gained = watch.mirror.defied_s = 0.0
@@ -178,12 +180,17 @@ def _check_stall(guard: Record, watch: Record, position: float, age_s: float) ->
     """True if the reading has moved, which proves that the encoder is alive."""
     slack = 0.5 * guard.flicker
     watch.anchor = clip(watch.anchor, position - slack, position + slack)
+    watch.lowest, watch.highest = min(watch.lowest, position), max(watch.highest, position)
     # With one channel dead, a count that has stopped can still go one further.
-    moved = abs(watch.anchor - watch.moved_to) > (slack if watch.still_s else 0.0)
+    went_on = abs(watch.anchor - watch.moved_to) > (slack if watch.still_s else 0.0)
+    moved = went_on or watch.highest - watch.lowest > guard.flicker
     if moved:
         watch.moved_to, watch.stopped_by = watch.anchor, watch.command
+        watch.lowest = watch.highest = position
     watch.still_s = 0.0 if moved else watch.still_s + age_s
-    watch.nudged_s = watch.nudged_s + age_s if watch.limited and not moved else 0.0
+    # Under a new load a shaft may twitch or slip back between tries, so motion only eases the nudge.
+    nudged_s = max(watch.nudged_s + (-age_s if moved else age_s), 0.0)
+    watch.nudged_s = nudged_s if watch.limited else 0.0
     straining = not moved and abs(watch.wanted) >= guard.stall_command
     watch.stalled_s = watch.stalled_s + age_s if straining else 0.0
     if watch.stalled_s > STALL_S:
@@ -317,7 +324,7 @@ def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, comm
     if watch.still_s > 0.0 and math.isfinite(guard.stall_command):
         for ghost, end in ((watch.ghost_low, guard.low), (watch.ghost_high, guard.high)):
             if command != 0.0:
-                command = ration(ghost, end, command, guard.stall_command, 2.0 * guard.period_s)
+                command = ration(ghost, end, command, guard.stall_command, guard.period_s)
     return command
 
 

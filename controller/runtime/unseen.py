@@ -2,20 +2,20 @@
 
 import math
 
-from stiction.controller.runtime.coasting import COAST_MARGIN, EASE, net_push, room, run_out
+from stiction.controller.runtime.coasting import COAST_MARGIN, EASE, coast, net_push, room, run_out
 from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
 
-# The shares of the room that is left which the first try to move a still shaft may use, and each later one.
-FIRST_SHARE = 0.8
-LATER_SHARE = 0.25
+# The shares of the spare room that the first try to move a still shaft may use, and at most each later one.
+FIRST_SHARE = 0.6
+LATER_SHARE = 0.6
 # A later try pushes harder than the last by between these shares of the friction.
 HARDER = 0.1
 HARDEST = 0.5
 # Where a load outweighs friction, a brake must grip within this time of zero command.
 BRAKE_S = 0.05
 # There even the shortest try is long, so the first may use only this share.
-FALLING_SHARE = 0.5
+FALLING_SHARE = 0.4
 
 # A shaft that goes as far toward one end as the commands since the last sign of life could take it.
 GHOST = layout(
@@ -81,30 +81,42 @@ def follow_ghost(ghost: Record, end: Record, command: float, elapsed_s: float) -
 
 
 @kernel
-def ration(ghost: Record, end: Record, command: float, hardest: float, held_s: float) -> float:
-    """`command`, or zero while the ghost needs to coast. A push of `hardest` is always worth another try.
-
-    A still count under a rising command may be stiction or a dead encoder. Tries that are short enough
-    for the ghost to stay inside free the first, and are harmless with the second.
-    """
-    push = min(end.sign * command, max(ghost.tried + HARDEST * end.friction, 0.0))
-    acceleration, rests = _acceleration(ghost, end, end.sign * push), ghost.speed == 0.0
-    if acceleration <= (0.0 if rests else -end.braking):
-        return float(end.sign * push)
+def _left_at_rest(ghost: Record, end: Record, acceleration: float, held_s: float) -> float:
+    """The room that the ghost would leave, if it were driven for `held_s` more."""
     # A load that outweighs friction goes on pulling until the brake grips.
     falling = _sliding_acceleration(ghost, end, 0.0)
     if falling > 0.0:
         acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)
         held_s += BRAKE_S
-    left = room(end, ghost.position)
-    left_at_rest = left - run_out(end, ghost.speed, acceleration, held_s, COAST_MARGIN)
+    return room(end, ghost.position) - run_out(end, ghost.speed, acceleration, held_s, COAST_MARGIN)
+
+
+@kernel
+def ration(ghost: Record, end: Record, command: float, hardest: float, period_s: float) -> float:
+    """`command`, or zero while the ghost needs to coast. A push of `hardest` is always worth another try.
+
+    A still count under a rising command may be stiction or a dead encoder. Tries that are short enough
+    for the ghost to stay inside free the first, and are harmless with the second.
+    """
+    most_added = HARDEST * end.friction
+    push = min(end.sign * command, max(ghost.tried + most_added, 0.0))
+    acceleration, rests = _acceleration(ghost, end, end.sign * push), ghost.speed == 0.0
+    if acceleration <= (0.0 if rests else -end.braking):
+        return float(end.sign * push)
+    # The command that ends a try may be lost, so there must always be room for a second tick.
+    left = _left_at_rest(ghost, end, acceleration, 2.0 * period_s)
     # From rest, the shortest try there is may use all the room.
-    can_start = rests and left_at_rest >= 0.0
-    if ghost.paused:
-        if can_start and push >= min(ghost.tried + HARDER * end.friction, hardest):
-            ghost.paused, ghost.kept_room = False, (1.0 - LATER_SHARE) * left
-    elif not (can_start or left_at_rest >= ghost.kept_room):
-        ghost.paused, ghost.tried = True, push
+    can_start = rests and left >= 0.0
+    if not ghost.paused:
+        within_share = _left_at_rest(ghost, end, acceleration, period_s) >= ghost.kept_room
+        if not (can_start or (within_share and left >= 0.0)):
+            ghost.paused, ghost.tried = True, push
+    elif push >= min(ghost.tried + HARDER * end.friction, hardest):
+        # A try that is hardly harder than the last is likely to fail too, and so gets little room.
+        share = LATER_SHARE * (1.0 if push >= hardest else (push - ghost.tried) / most_added)
+        kept_room = (1.0 - share) * (room(end, ghost.position) - COAST_MARGIN * coast(end, ghost.speed))
+        if can_start or left >= kept_room:
+            ghost.paused, ghost.kept_room = False, kept_room
     return 0.0 if ghost.paused else float(end.sign * push)
 
 

@@ -17,7 +17,7 @@ from pathlib import Path
 import pytest
 
 MODULES = ("guard", "unseen", "coasting", "odometer")
-TESTS = [Path(__file__).parents[1] / f"controller/runtime/test_{name}.py" for name in ("guard", "unseen")]
+TESTS = sorted(Path(__file__).parents[1].glob("controller/runtime/test_guard_*.py"))
 PATIENCE_S = 3
 
 SWAPS = {

@@ -1,18 +1,26 @@
-"""Dead encoders and swapped wires, against a plain model of the axis."""
+"""Dead encoders and stiction, against a plain model of the axis."""
 
 import itertools
 
 import pytest
 from msgspec.structs import replace
+from pytest import approx
 
 from stiction.controller.runtime.faults import Fault
-from tests.guards import BREAKAWAY, COULOMB, COUNT, FLICKER, MODEL, PERIOD_S, Mass, Watched
-
-both_ways = pytest.mark.parametrize("sign", [-1, 1])
-approx = pytest.approx
+from tests.guards import (
+    BREAKAWAY,
+    COULOMB,
+    COUNT,
+    COUNT_SPEED,
+    FLICKER,
+    MODEL,
+    PERIOD_S,
+    Mass,
+    Watched,
+    both_ways,
+)
 
 EASIEST = 0.75  # Of the measured friction.
-COUNT_SPEED = COUNT / PERIOD_S
 
 
 def ghost(axis, sign):
@@ -44,7 +52,7 @@ def test_a_dead_encoder_under_a_rising_command_stays_inside(sign, name, rise):
     axis, mass = Watched(sign * 1.0, model), Mass(sign * 1.0, model=model, grip=EASIEST)
     for tick in range(600):
         mass.drive(axis.tick(wanted=sign * min(rise * tick, 1.0), error=sign * 1.0))
-        if axis.fault:
+        if axis.fault and not ghost(axis, sign).speed:
             break
     mass.coast()
     assert axis.fault == Fault.STALL and axis.guard.count_in_doubt
@@ -83,24 +91,56 @@ def test_the_first_try_uses_most_of_the_room_and_a_command_that_failed_gets_no_s
     commands = [axis.tick(wanted=sign * 0.2, error=1.0) for _ in range(200)]
     [(ticks, _)] = tries(commands)
     mass.drive(sign * 0.2, ticks * PERIOD_S).grip = 1.0
-    assert 0.72 * 4.0 < abs(mass.position) + 1.5 * mass.coast() < 0.8 * 4.0
+    assert 0.56 * 4.0 < abs(mass.position) + 1.5 * mass.coast() < 0.6 * 4.0
     assert axis.tick(wanted=sign * 0.1, error=1.0) == sign * 0.1
     assert axis.tick(wanted=-sign * 0.2, error=1.0) == -sign * 0.2 and not axis.fault
 
 
 @both_ways
 @pytest.mark.parametrize(("harder", "given"), [(0.09, 0.0), (0.11, 0.11), (0.49, 0.49), (2.0, 0.5)])
-def test_a_later_try_is_harder_than_the_last_and_uses_a_quarter_of_what_is_left(sign, harder, given):
+def test_a_later_try_is_harder_than_the_last_and_gets_more_room_the_harder_it_is(sign, harder, given):
     axis = Watched(position=(-40.0, 40.0))
     for _ in range(400):
         axis.tick(wanted=sign * 0.3, error=1.0)
     left = 40.0 - sign * ghost(axis, sign).position
-    commands = [axis.tick(wanted=sign * (0.3 + harder * BREAKAWAY), error=1.0) for _ in range(39)]
+    commands = [axis.tick(wanted=sign * (0.3 + harder * BREAKAWAY), error=1.0) for _ in range(60)]
     assert commands[0] == approx(sign * (0.3 + given * BREAKAWAY) if given else 0.0)
     if given:
         mass = Mass(grip=EASIEST).drive(commands[0], tries(commands)[0][0] * PERIOD_S)
         mass.grip = 1.0
-        assert 0.19 * left < abs(mass.position) + 1.5 * mass.coast() < 0.25 * left
+        assert 0.84 < (abs(mass.position) + 1.5 * mass.coast()) / (0.6 * given / 0.5 * left) < 1.0
+
+
+@both_ways
+@pytest.mark.parametrize("harder", [0.3, 0.5])
+def test_a_later_try_starts_as_soon_as_two_ticks_of_it_fit_though_the_ghost_still_moves(sign, harder):
+    axis, wanted = Watched(sign * 3.0), sign * (0.3 + harder * BREAKAWAY)
+    while axis.tick(wanted=sign * 0.3, error=1.0):
+        pass
+    shares = []
+    for _ in range(30):
+        command, speed = axis.tick(wanted=wanted, error=1.0), ghost(axis, sign).speed
+        coasting = 1.5 * Mass(speed=speed).coast()
+        spare = 4.0 - sign * ghost(axis, sign).position - coasting
+        mass = Mass(speed=speed, grip=EASIEST).drive(abs(wanted), 2 * PERIOD_S)
+        mass.grip = 1.0
+        shares.append((mass.position + 1.5 * mass.coast() - coasting) / spare)
+        if command:
+            break
+    assert speed > 0.5 and shares[-1] < 0.6 * harder / 0.5 < shares[-2]
+    assert ghost(axis, sign).kept_room == approx((1 - 0.6 * harder / 0.5) * spare, rel=0.01)
+
+
+@both_ways
+@pytest.mark.parametrize("left", [0.1, 0.14, 0.2, 0.3, 0.5])
+def test_a_try_whose_last_command_stands_a_tick_too_long_still_ends_inside(sign, left):
+    axis = Watched(sign * (4.0 - left), replace(MODEL, gain=2000.0))
+    mass, last = Mass(axis.position, model=replace(MODEL, gain=2000.0), grip=EASIEST), 0.0
+    axis.tick(error=1.0)
+    while command := axis.tick(wanted=sign * BREAKAWAY, error=1.0):
+        mass.drive(last := command)
+    mass.drive(last).grip = 1.0
+    assert last and sign * mass.position + 1.5 * mass.coast() < 4.0
 
 
 @both_ways
@@ -141,7 +181,7 @@ def test_an_encoder_that_dies_at_speed_stays_inside(sign, last_counts):
     mass.drive(sign * 0.2)
     for tick in range(200):
         mass.drive(axis.tick(dead_at + sign * COUNT * (tick % 20 == 19), sign * 0.25, sign * 1.0))
-    assert 2.3 < mass.reach < 4.0 and mass.speed == 0
+    assert 2.0 < mass.reach < 4.0 and mass.speed == 0
 
 
 @both_ways
@@ -180,7 +220,7 @@ def test_a_ghost_starts_from_rest_if_the_axis_was_going_the_other_way(sign):
 
 
 @both_ways
-@pytest.mark.parametrize(("load", "share"), [(0.073, 0.8), (0.077, 0.5)])
+@pytest.mark.parametrize(("load", "share"), [(0.073, 0.6), (0.077, 0.4)])
 def test_a_load_that_can_pull_the_ghost_along_leaves_more_room_for_later_tries(sign, load, share):
     axis = Watched(model=replace(MODEL, load=-sign * load, viscous=0.0), brake=True)
     axis.move(sign * 20 * COUNT_SPEED, ticks=3)
@@ -232,6 +272,16 @@ def test_two_counts_prove_the_encoder_alive_and_one_does_not(sign):
 
 
 @both_ways
+def test_three_counts_back_prove_it_alive_and_two_do_not(sign):
+    axis = Watched()
+    axis.move(-sign * COUNT_SPEED, ticks=5, error=1.0)
+    while axis.tick(wanted=sign * 0.2, error=1.0):
+        pass
+    assert axis.move(sign * COUNT_SPEED, ticks=2, wanted=sign * 0.2, error=1.0) == 0
+    assert axis.move(sign * COUNT_SPEED, wanted=sign * 0.2, error=1.0) == sign * 0.2
+
+
+@both_ways
 def test_braking_passes_while_the_ghost_coasts(sign):
     axis = Watched()
     while axis.tick(wanted=sign * 0.2, error=1.0):
@@ -250,8 +300,8 @@ def test_a_load_that_outweighs_friction_cannot_run_away_unseen(sign, holding):
         idle = 0 if command else idle + 1
         mass.model = replace(model, load=0.0) if idle > 5 else model  # The weakest brake that will do.
         mass.drive(command)
-    assert 1.2 < mass.reach < sign * ghost(axis, sign).position and mass.speed == 0
-    assert 1.6 < sign * ghost(axis, sign).position < 2.0
+    assert 1.0 < mass.reach < sign * ghost(axis, sign).position and mass.speed == 0
+    assert 1.35 < sign * ghost(axis, sign).position < 1.6
 
 
 def settle(sign, last_speed=COUNT_SPEED, **rig):
@@ -309,88 +359,3 @@ def test_a_count_that_moves_as_told_is_not_doubted(sign):
     axis = Watched(-sign * 3.9, replace(MODEL, viscous=30.0))
     axis.speed_up(sign * 30.0, wanted=sign * 0.5, error=sign * 1.0)
     assert not axis.guard.count_in_doubt
-
-
-def chase(axis, mass, target, reading, wiring=1.0, gain=3.0):
-    """Plain proportional control, until the guard stops it."""
-    for _ in range(300):
-        error = target - reading()
-        mass.drive(wiring * axis.tick(reading(), gain * error, error))
-    mass.coast()
-
-
-@both_ways
-@pytest.mark.parametrize("start", [-3.5, 0.0, 3.5])
-@pytest.mark.parametrize("swapped", ["motor", "encoder"])
-@pytest.mark.parametrize("gain", [1.0, 10.0])
-def test_swapped_wires_stop_it_inside_the_travel(sign, start, swapped, gain):
-    axis, mass = Watched(start), Mass(start)
-    if swapped == "motor":
-        chase(axis, mass, start + sign * 0.2, lambda: mass.position, -1.0, gain)
-    else:
-        chase(axis, mass, start + sign * 0.2, lambda: 2 * start - mass.position, 1.0, gain)
-    assert axis.fault in (Fault.RUNAWAY, Fault.COASTING) and mass.reach < 4.0
-
-
-@both_ways
-@pytest.mark.parametrize("share", [0.99, 1.01])
-def test_speed_gained_against_a_large_command_is_a_runaway(sign, share):
-    axis, wanted = Watched(position="none"), sign * share * (BREAKAWAY + 0.3)
-    axis.tick(wanted=wanted)
-    for counts in (2, 2, 3, 4, 4):
-        axis.move(-sign * counts * COUNT_SPEED, wanted=wanted)
-    assert not axis.fault
-    axis.move(-sign * 5 * COUNT_SPEED, wanted=wanted)
-    assert axis.trip == (
-        (Fault.RUNAWAY, approx(5 * COUNT_SPEED), FLICKER / PERIOD_S) if share > 1 else (0, 0, 0)
-    )
-
-
-@both_ways
-@pytest.mark.parametrize(
-    "speeds",
-    [
-        (30, 30, 31, 32, 31, 32, 32, 32),  # Braking takes a while to bite,
-        (0, 30, 28, 26, 24, 22, 20, 18),  # a knock is soon overcome,
-        (0, 5, 6, 7, 0, 5, 6, 7),  # and so is each of several.
-    ],
-)
-def test_braking_and_knocks_are_no_runaway(sign, speeds):
-    axis = Watched(position="none")
-    axis.move(-sign * speeds[0] * COUNT_SPEED, ticks=2, wanted=-sign * 0.2)
-    for counts in speeds:
-        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.9)
-    assert not axis.fault
-
-
-@both_ways
-@pytest.mark.parametrize(("start", "fault"), [(0.0, Fault.NONE), (3.93, Fault.RUNAWAY)])
-def test_slowly_defying_a_small_command_is_a_runaway_only_near_an_end(sign, start, fault):
-    axis = Watched(sign * start)
-    axis.tick(wanted=sign * 0.3, error=sign * 1.0)
-    axis.guard.watches[0].mirror.cornered = True  # From an earlier episode.
-    for counts in (1, 3, 4, 5, 6, 7):
-        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.3, error=sign * 1.0)
-        assert counts > 1 or not axis.guard.watches[0].mirror.cornered
-    assert axis.fault == fault and axis.guard.count_in_doubt
-
-
-@both_ways
-def test_only_the_slowest_moment_counts_when_braking_turns_into_a_runaway(sign):
-    axis = Watched(position="none")
-    axis.move(-sign * 30 * COUNT_SPEED, ticks=2, wanted=-sign * 0.2)
-    for counts in (30, 20, 10, 14, 16, 18, 20):
-        axis.move(-sign * counts * COUNT_SPEED, wanted=sign * 0.9)
-    assert axis.trip[:2] == (Fault.RUNAWAY, approx(10 * COUNT_SPEED))
-
-
-@both_ways
-@pytest.mark.parametrize(("error", "retreat"), [(1.0, 120 * COUNT), (40 * COUNT, 80 * COUNT)])
-def test_a_count_that_turns_back_at_speed_is_capped_as_if_the_axis_had_gone_on(sign, error, retreat):
-    axis = Watched(sign * 2.2)
-    axis.move(sign * 60 * COUNT_SPEED, ticks=2, wanted=-sign * COULOMB)
-    axis.move(sign * 60 * COUNT_SPEED, wanted=sign * COULOMB)
-    command = axis.move(-sign * 60 * COUNT_SPEED, ticks=2, wanted=sign * 1.0, error=sign * error)
-    mass = Mass(axis.position + sign * 2 * retreat, sign * 60 * COUNT_SPEED).drive(command, 0.03)
-    assert sign * mass.position + 1.5 * mass.coast() == approx(3.997, abs=0.005)
-    assert axis.guard.count_in_doubt == (error == 1.0)
