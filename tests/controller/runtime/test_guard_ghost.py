@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from pytest import approx
 
 from stiction.controller.runtime.faults import Fault
+from stiction.firmware_bridge.rig import RigInfo
 from tests.guards import (
     BREAKAWAY,
     COULOMB,
@@ -114,7 +115,9 @@ def test_a_later_try_is_harder_than_the_last_and_gets_more_room_the_harder_it_is
 @both_ways
 @pytest.mark.parametrize("harder", [0.3, 0.5])
 def test_a_later_try_starts_as_soon_as_two_ticks_of_it_fit_though_the_ghost_still_moves(sign, harder):
-    axis, wanted = Watched(sign * 3.0), sign * (0.3 + harder * BREAKAWAY)
+    # So short a watchdog leaves the command uncapped.
+    axis = Watched(sign * 3.0, info=RigInfo("test", count_modulus=0, watchdog_s=0.02))
+    wanted = sign * (0.3 + harder * BREAKAWAY)
     while axis.tick(wanted=sign * 0.3, error=1.0):
         pass
     shares = []
