@@ -3,7 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +51,14 @@ def _hold(scale: Scale) -> Path:
 def _sine(
     scale: Scale, amplitude: float | None = None, frequency: float = 0.5, centre: float | None = None
 ) -> Path:
-    return _swing(scale, centre, Sine(scale.amplitude if amplitude is None else amplitude, frequency))
+    """A position leaves from rest: up to its first crest it follows half a cosine."""
+    sine = Sine(scale.amplitude if amplitude is None else amplitude, frequency)
+    path = _swing(scale, centre, sine)
+    if scale.speed_mode:
+        return path
+    phase = math.tau * frequency * scale.period_s * np.arange(_ticks(scale, 0.25 / frequency) + 1)
+    easing = np.where(phase < math.pi / 2, np.sin(phase) ** 2 - np.sin(phase), 0.0)
+    return replace(path, table=path.table + sine.amplitude * np.append(easing, 0.0)[:, None])
 
 
 def _multisine(

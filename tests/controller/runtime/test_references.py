@@ -43,6 +43,13 @@ def test_a_move_takes_a_target_per_axis():
     assert [values("move:to=1/2/3", [500], axis)[0] for axis in range(3)] == [1.0, 2.0, 3.0]
 
 
+def test_the_sine_starts_at_rest_and_has_no_jump_in_speed():
+    path, rate = values("sine:frequency=0.3", range(-1, 500)), 2 * np.pi * 0.3 * 0.01
+    path[0] = 0.0  # Where it stood before.
+    assert np.abs(np.diff(path, 2)).max() < 2.01 * rate**2
+    assert path[85:] == pytest.approx(np.sin(rate * np.arange(84, 500)))
+
+
 def test_the_multisine_stays_within_its_amplitude_and_starts_almost_at_rest():
     path = values("multi-sine:amplitude=2", range(3000))
     assert 1.5 < np.abs(path).max() <= 2.0
