@@ -87,7 +87,7 @@ class Session:
         self._clock = VirtualClock() if fast else RealClock()
         self._rig = build_rig(rig_file, self._clock, faults, seed)
         self._told_of_refusals = False
-        self._tainted = False  # The law has been through a fault since its job began.
+        self._tainted = False  # The law has been through a fault, and has not been armed since.
 
     def __enter__(self) -> Self:
         opener = functools.partial(open_loop, self.rig_file, self._rig, self._clock)
@@ -163,7 +163,6 @@ class Session:
             path, default_s = reference, whole_s if len(reference.table) > 1 else rig_file.run.duration_s
         else:
             path, default_s = build_path(rig_file, reference, columns, speed_mode, runner.position(), model)
-        self.recalled = recall and memory.recall(rig_file, made, self.origin.identity)
         duration_s = duration_s or default_s
         return Job(
             law=made,
@@ -173,6 +172,7 @@ class Session:
             gains=gains,
             duration_s=None if duration_s == math.inf else duration_s,
             learning=learning_mode(learning),
+            recalled=recall and memory.recall(rig_file, made, self.origin.identity),
             serving=serving,
             keeps_rows=keeps_rows,
         )
@@ -194,6 +194,7 @@ class Session:
         runner = self.runner
         summary = Summary(runner.info.axes, runner.resolution)
         recording: Log | None = None
+        self._tainted = False
 
         def begin() -> None:
             nonlocal recording
@@ -249,12 +250,11 @@ class Session:
         doubted = ended and self.runner.channel.core["guard"]["count_in_doubt"]
         if doubted or (rows["flags"] & DeviceFlag.RESET).any() or (rows["fault"][-1] in lost):
             self.origin.lose()
-        if previous is None:
-            self._tainted = False
-        self._tainted |= bool(np.setdiff1d(rows["fault"][rows["fault"] != Fault.NONE], _BLAMELESS).size)
-        stopped = (
-            previous is not None and previous["state"] == State.ARMED and rows["state"][-1] == State.DISARMED
-        )
+        blamed = ~np.isin(rows["fault"], (Fault.NONE, *_BLAMELESS))
+        telling = blamed[blamed | (rows["state"] == State.ARMED)]
+        if len(telling):
+            self._tainted = bool(telling[-1])
+        stopped = ended and rows["state"][-1] == State.DISARMED
         if job.serving and remember and stopped and not self._tainted and (law := self.steering.live_law()):
             self._remember(law)
 

@@ -90,9 +90,7 @@ def show_misses(rows, zero_s, stalls, waits):
         f"and {len(unexplained)} not held up by a worker either: {verdict(not len(unexplained))}"
     )
     for tick in (*alone[:10], *unexplained[:10]):
-        print(
-            f"    Tick {tick}: stalls of {1e3 * stall_s[tick]:.1f} ms, workers' waits of {1e3 * wait_s[tick]:.1f} ms"
-        )
+        print(f"    Tick {tick}: stalls {1e3 * stall_s[tick]:.1f} ms, waits {1e3 * wait_s[tick]:.1f} ms")
 
 
 def main():

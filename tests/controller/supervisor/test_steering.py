@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stiction.controller.laws.interface import Law, Learning
 from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.rows import Change
 from stiction.controller.supervisor import remote
@@ -14,6 +15,7 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
 from stiction.errors import InputError, RefusedError
 from stiction.hil.faults import Injection
+from stiction.records import allocate, layout
 from tests.rigs import emulated, eventually, started, stiction, write_rig
 
 
@@ -88,6 +90,45 @@ def test_a_fault_latches_until_reset_and_a_jog_lapses():
     rows = served.result().rows
     assert np.abs(rows["reference"][:, 0]).max() == pytest.approx(2.0 * 0.3, abs=0.05)
     assert not rows["command"][rows["fault"] != 0].any()
+
+
+class Counting(Law):
+    """Learns how often it was armed, and faults when it is told to learn no more."""
+
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.state = allocate(layout(armings=int))
+
+    def step(self, state, signals):
+        state.armings += signals.starting
+        signals.command[0] = 0.0 if signals.learning == Learning.ON else np.nan
+
+    def learned(self):
+        return {"armings": int(self.state["armings"])}
+
+
+@pytest.mark.parametrize("armed_again", [False, True])
+def test_after_a_fault_what_is_learned_is_stored_only_once_the_rig_was_armed_again(armed_again):
+    stored = Path("rig.Counting.learned.json")
+    with Session(load_rig(write_rig())) as session, ThreadPoolExecutor() as pool:
+        steering = session.steering
+        served = pool.submit(session.run, session.job(Counting, serving=True), False)
+        try:
+            eventually(lambda: steering.status()["ticks"])
+            steering.arm()
+            steering.set_learning("frozen")
+            assert steering.status()["state"] == "faulted"
+            steering.set_learning("on")
+            steering.reset()
+            if armed_again:
+                steering.arm()
+                steering.stop()
+                eventually(stored.exists, 20.0)
+                assert json.loads(stored.read_text())["learned"] == {"armings": 2}
+        finally:
+            session.runner.interrupt()
+        served.result()
+    assert stored.exists() == armed_again
 
 
 def test_a_served_rig_waits_for_its_origin_and_comes_back_from_a_device_reset():
