@@ -33,6 +33,7 @@ SEGMENT_ROWS = 360_000
 # A supervisor that misses its heartbeat is looked at. If it is only busy, it is given longer.
 _LOOK_NS = 40_000_000
 _GIVE_UP_NS = 3_000_000_000
+_LOOK_WHILE_COMPILING_S = 0.1
 
 
 class LawMemory:
@@ -60,6 +61,7 @@ class Worker:
         for number in CUTTING_SIGNALS:
             signal.signal(number, self._on_signal)
         signal.signal(HUNG_SIGNAL, self._on_hang)
+        signal.signal(signal.SIGALRM, self._end_if_orphaned)
         try:
             while message := pipe.recv_bytes():
                 try:
@@ -101,7 +103,11 @@ class Worker:
             self._law_bytes = job.law.state.dtype.itemsize
             self._memory.live[: self._law_bytes] = raw(job.law.state)
             job.law.state = allocate(job.law.state.dtype, self._memory.live)
-        table = self._loop.prepare(job)
+        signal.setitimer(signal.ITIMER_REAL, _LOOK_WHILE_COMPILING_S, _LOOK_WHILE_COMPILING_S)
+        try:
+            table = self._loop.prepare(job)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0.0)
         self._snapshot()
         if not self._real:
             return table, []
@@ -142,6 +148,11 @@ class Worker:
                 return
             time.sleep(0.001)
         self._loop.interrupt(Fault.SUPERVISOR_LOST)
+
+    def _end_if_orphaned(self, _number: int, _frame: object) -> None:
+        """A compile would keep the port from the next program. The motor is off, so nothing is owed."""
+        if os.getppid() != self._supervisor:
+            os._exit(0)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         if hasattr(self, "_loop"):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from stiction.controller.runtime.faults import Fault
+from stiction.controller.runtime.realtime import is_stopped
 from stiction.controller.runtime.recording import Recording
 from tests.rigs import emulated, eventually, started, stiction
 
@@ -43,9 +44,27 @@ def test_the_motor_stops_when_the_supervisor_is_killed_and_the_recording_opens(r
     eventually(lambda: len(Recording("run.mcap").rows()))
     process.kill()
     assert stays_off(emulator)
-    stat = Path(f"/proc/{loop}/stat")
-    eventually(lambda: not stat.exists() or ") Z" in stat.read_text(), 10.0)
+    eventually(lambda: is_stopped(loop), 10.0)
     assert Recording("run.mcap").ending is None
+
+
+SLOW_LAW = """
+import os, pathlib, time, stiction
+
+class Slow(stiction.Law):
+    @property
+    def step(self):
+        pathlib.Path("loop").write_text(str(os.getpid()))
+        time.sleep(30)
+"""
+
+
+def test_the_loop_ends_when_the_supervisor_is_killed_during_a_compile():
+    Path("slow.py").write_text(SLOW_LAW)
+    with started("run", "gearmotor", "--fast", "--law", "slow.py:Slow") as process:
+        loop = int(eventually(lambda: Path("loop").exists() and Path("loop").read_text()))
+        assert loop != process.pid
+    eventually(lambda: is_stopped(loop), 10.0)
 
 
 def test_the_motor_stops_when_the_loop_is_killed(running):
