@@ -188,6 +188,14 @@ def add_ripple(search: "Search", fit: Fit) -> Fit:
     return _widen(search, fit, guesses, "ripple", "ripple_rate", "ripple_phase_rad")
 
 
+def add_coulomb_skew(search: "Search", fit: Fit) -> Fit:
+    """Takes the offset for a difference between the two directions' friction, which then ripples too."""
+    model = fit.model
+    skew = float(np.clip(model.offset / (model.coulomb or math.inf), -0.5, 0.5))
+    uneven = replace(model, coulomb_skew=skew, offset=model.offset - skew * model.coulomb)
+    return _widen(search, fit, [model, uneven], "coulomb_skew")
+
+
 def add_stribeck(search: "Search", fit: Fit) -> Fit:
     can = support(search.traces)
     peaks = ["peak_forward"] * can.forward + ["peak_backward"] * can.backward

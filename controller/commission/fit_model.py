@@ -31,6 +31,8 @@ class Model:
     ripple: float = 0.0
     ripple_rate: float = 0.0
     ripple_phase_rad: float = 0.0
+    # Friction is higher by this share forward, and lower backward. Only a ripple tells that from an offset.
+    coulomb_skew: float = 0.0
 
     @property
     def time_constant_s(self) -> float:
@@ -48,20 +50,27 @@ class Model:
             self,
             offset=-self.offset,
             viscous_skew=-self.viscous_skew,
+            coulomb_skew=-self.coulomb_skew,
             peak_forward=self.peak_backward,
             peak_backward=self.peak_forward,
             ripple_phase_rad=math.pi - self.ripple_phase_rad,
         )
+
+    def levels(self, full_scale: float) -> tuple[float, float]:
+        """Coulomb friction forward and backward, in shares of the command `full_scale`."""
+        coulomb = self.coulomb / full_scale
+        return coulomb * (1 + self.coulomb_skew), coulomb * (1 - self.coulomb_skew)
 
     def friction(self, full_scale: float = 1.0) -> Friction:
         """As the simulator takes it, in shares of the command `full_scale`."""
         coulomb = self.coulomb / full_scale
         elastic = self.law != "stribeck" and coulomb > 0
         stiffness = coulomb / self.presliding if elastic else 0.0
-        peaks = (coulomb * self.peak_forward, coulomb * self.peak_backward)
+        forward, backward = self.levels(full_scale)
+        peaks = (forward * self.peak_forward, backward * self.peak_backward)
         return Friction(
             law=self.law if elastic else "stribeck" if self.stribeck_speed else "coulomb",
-            coulomb=coulomb,
+            coulomb=(forward, backward) if self.coulomb_skew else coulomb,
             breakaway=peaks if self.stribeck_speed else None,
             stribeck_speed=self.stribeck_speed or None,
             stiffness=stiffness or None,
@@ -96,16 +105,16 @@ class Fit:
         dead_zone = model.dead_zone / full_scale
         if load is None:
             load = offset if abs(offset) > coulomb / 2 else 0.0
-        uneven = offset - load
+        uneven, (forward, backward) = offset - load, model.levels(full_scale)
         return MotorModel(
             polarity=self.polarity,
             gain=full_scale / model.inertia,
             viscous=model.viscous / model.inertia,
             lag_s=max(model.lag_s, 0.0),
-            coulomb_forward=dead_zone + max(coulomb + uneven, 0.0),
-            coulomb_backward=dead_zone + max(coulomb - uneven, 0.0),
-            breakaway_forward=dead_zone + max(coulomb * max(model.peak_forward, 1.0) + uneven, 0.0),
-            breakaway_backward=dead_zone + max(coulomb * max(model.peak_backward, 1.0) - uneven, 0.0),
+            coulomb_forward=dead_zone + max(forward + uneven, 0.0),
+            coulomb_backward=dead_zone + max(backward - uneven, 0.0),
+            breakaway_forward=dead_zone + max(forward * max(model.peak_forward, 1.0) + uneven, 0.0),
+            breakaway_backward=dead_zone + max(backward * max(model.peak_backward, 1.0) - uneven, 0.0),
             stribeck_speed=model.stribeck_speed,
             presliding=model.presliding,
             dead_zone=dead_zone,

@@ -121,6 +121,7 @@ class Search:
             "lag_s": _Range(-period_s, max(0.25, 3 * period_s), max(2 * period_s, 0.005)),
             "dead_zone": _Range(0.0, 0.9 * command, friction),
             "viscous_skew": _Range(-0.9, 0.9, 1.0),
+            "coulomb_skew": _Range(-0.9, 0.9, 1.0),
             "peak_forward": _Range(0.3, 10.0, 1.0),
             "peak_backward": _Range(0.3, 10.0, 1.0),
             "stribeck_speed": _Range(1e-4 * speed, speed),

@@ -33,7 +33,7 @@ _EXPERIMENTS = {
     **dict.fromkeys(("viscous", "coulomb", "offset", "viscous_skew"), _LEVELS),
     **dict.fromkeys(("peak_forward", "peak_backward", "stribeck_speed"), _SWEEP),
     **dict.fromkeys(("presliding", "damping_ratio"), _REVERSALS),
-    **dict.fromkeys(("spring", "ripple", "ripple_rate", "ripple_phase_rad"), _TRAVEL),
+    **dict.fromkeys(("spring", "ripple", "ripple_rate", "ripple_phase_rad", "coulomb_skew"), _TRAVEL),
     "lag_s": _STEPS,
     "dead_zone": "step the command through zero while the axis is moving",
 }
@@ -74,6 +74,7 @@ class Identification:
             "spring": 0.1 * command / travel,
             "lag_s": 2 * period_s,
             "viscous_skew": 0.2,
+            "coulomb_skew": 0.2,
             "damping_ratio": 0.3,
         }
         figures: dict[str, float | None] = {}

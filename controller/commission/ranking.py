@@ -100,6 +100,9 @@ def _friction_models(search: Search, basic: Fit) -> Iterator[tuple[str, Fit]]:
         if richer.misfit < _WORTHWHILE * best.misfit:
             yield (name := f"{name} + {part}"), (best := richer)
             del extras[part]
+            if part == "ripple" and "offset" in best.intervals:
+                # Before the spring, which would otherwise stand in for the ripple of that difference.
+                extras = {"skew": fit.add_coulomb_skew} | extras
             waiting += [other for other in extras if other not in waiting]
 
 

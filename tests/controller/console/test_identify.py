@@ -76,10 +76,11 @@ def test_our_own_recording_gives_the_rig_back():
         "coulomb": 0.074,
         "stribeck_speed": 0.5,
         "lag_s": 0.005,
+        "ripple": 0.15,
+        "coulomb_skew": (0.12 - 0.102) / (0.12 + 0.102),
     }
-    # Over a short travel, a faint spring can stand in for part of the ripple.
-    assert found["best"]["model"].removesuffix(" + spring") == "lugre + ripple"
-    assert abs(found["best"].get("spring", 0.0)) < 0.03 * truth["coulomb"]
+    assert found["best"]["model"] == "lugre + ripple + skew"
+    assert load_rig(found["twin"]).sim.friction.coulomb == pytest.approx((0.08, 0.068), rel=0.02)
     assert {term: found["best"][term] for term in truth} == pytest.approx(truth, rel=0.08)
     assert load_rig(found["twin"]).rig.counts_per_unit == pytest.approx(8192 / (2 * np.pi), rel=1e-4)
 
