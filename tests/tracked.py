@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 
 from stiction.controller.commission.feedback import design_feedback
-from stiction.controller.laws.interface import SIGNALS, LawSetup
+from stiction.controller.laws.interface import GAIN_NAMES, SIGNALS, LawSetup
 from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.clock import VirtualClock
 from stiction.controller.runtime.job import Job
@@ -59,7 +59,7 @@ def through_loop(bench, law, path, duration_s, faults=(), **more):
 def first_signals(gains=GAINS):
     signals = allocate(SIGNALS)
     fill(signals, starting=True, fresh=True, elapsed_ticks=1, command_limit=1.0)
-    fill(signals["gains"], **msgspec.structs.asdict(gains))
+    fill(signals["gains"], **{name: getattr(gains, name) for name in GAIN_NAMES})
     return signals
 
 

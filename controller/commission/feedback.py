@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from msgspec.structs import replace
 
 from stiction.controller.laws.linear import (
     MAX_SENSITIVITY,
@@ -15,17 +16,32 @@ from stiction.controller.laws.tuning import Gains, MotorModel
 from stiction.errors import RefusedError
 from stiction.records import Floats
 
-__all__ = ["MAX_SENSITIVITY", "Margins", "design_feedback", "margins"]
+__all__ = ["MAX_SENSITIVITY", "Margins", "design_feedback", "feedback_fraction", "margins"]
 
 
 def margins(model: MotorModel, gains: Gains, period_s: float) -> Margins:
-    """The margins of the `pid` law's feedback on `model`."""
+    """The margins of the feedback on `model`: each the worse of the PID's alone and with its reflex."""
+    alone, both = (
+        loop_margins(model, feedback_fraction(some, period_s), period_s)
+        for some in (replace(gains, reflex=()), gains)
+    )
+    return Margins(
+        stable=alone.stable and both.stable,
+        sensitivity_peak=max(alone.sensitivity_peak, both.sensitivity_peak),
+        gain_margin=min(alone.gain_margin, both.gain_margin),
+        phase_margin_deg=min(alone.phase_margin_deg, both.phase_margin_deg),
+        crossover_hz=both.crossover_hz,
+    )
+
+
+def feedback_fraction(gains: Gains, period_s: float, leak: float = 0.0) -> Fraction:
+    """The PID and its reflex, from error to command. The integral loses the share `leak` in each tick."""
     row = np.array([[gains.kp, gains.ki, gains.kd, gains.filter_s]])
-    numerator, denominator = _pid(row, period_s)
-    if gains.ki == 0.0:
-        # The integrator's pole and zero cancel. Left in, they would count as a pole on the circle.
-        numerator, denominator = numerator.cumsum(axis=1), denominator.cumsum(axis=1)
-    return loop_margins(model, (numerator[0], denominator[0]), period_s)
+    # With no integral, its pole and zero cancel. Left on the circle, they would count as unstable.
+    (numerator,), (denominator,) = _pid(row, period_s, leak if gains.ki else 1.0)
+    if gains.reflex:
+        numerator = np.convolve(gains.reflex, denominator) + np.pad(numerator, (0, len(gains.reflex) - 1))
+    return numerator, denominator
 
 
 def design_feedback(model: MotorModel, period_s: float, resolution: float) -> Gains:
@@ -47,11 +63,11 @@ def design_feedback(model: MotorModel, period_s: float, resolution: float) -> Ga
     return gains
 
 
-def _pid(gains: Floats, period_s: float) -> Fraction:
+def _pid(gains: Floats, period_s: float, leak: float = 0.0) -> Fraction:
     """`feedback_step` as a fraction, for each row of kp, ki, kd, filter_s."""
     kp, ki, kd, filter_s = gains.T[:, :, None]
-    pole = filter_s / (filter_s + period_s)
+    pole, kept = filter_s / (filter_s + period_s), 1.0 - leak
     lowpass = np.hstack([np.ones_like(pole), -pole, np.zeros_like(pole)])
-    denominator = np.hstack([np.ones_like(pole), -1.0 - pole, pole])
-    derivative = np.array([1.0, -2.0, 1.0]) / (filter_s + period_s)
+    denominator = np.hstack([np.ones_like(pole), -kept - pole, kept * pole])
+    derivative = np.array([1.0, -1.0 - kept, kept]) / (filter_s + period_s)
     return kp * denominator + ki * period_s * lowpass + kd * derivative, denominator

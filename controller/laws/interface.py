@@ -22,7 +22,8 @@ class Learning(enum.IntEnum):
     SHADOW = 2  # Learns, and does not act on it.
 
 
-GAINS = layout(kp=float, ki=float, kd=float, filter_s=float)
+GAIN_NAMES = ("kp", "ki", "kd", "filter_s")  # Those that can change while the loop runs.
+GAINS = layout(**dict.fromkeys(GAIN_NAMES, float))
 
 SIGNALS = layout(
     # The loop sets these before each step.

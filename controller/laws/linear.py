@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from stiction.controller.laws.tuning import MotorModel
@@ -50,10 +51,10 @@ class Margins:
 
 def loop_margins(model: MotorModel, controller: Fraction, period_s: float) -> Margins:
     """The margins of any linear `controller`, from error to command, on `model`."""
-    plant = _plant(model, period_s)
+    plant = plant_fraction(model, period_s)
     batch = (controller[0][None], controller[1][None])
     angles = _ANGLES
-    loop = (_response(plant, angles) * _response(batch, angles))[0]
+    loop = (response_at(plant, angles) * response_at(batch, angles))[0]
     size = np.abs(loop)
 
     reversed_at = (loop.imag[:-1] * loop.imag[1:] <= 0.0) & (loop.real[1:] < 0.0)
@@ -88,7 +89,7 @@ def search(
 
     `family` turns rows of parameters into controllers. `guess` gives rough ones for a bandwidth in rad/s.
     """
-    plants = [_plant(model, period_s, scale) for scale in (1.0, *INERTIA_SCALES)]
+    plants = [plant_fraction(with_inertia(model, scale), period_s) for scale in (1.0, *INERTIA_SCALES)]
     rate = _likely_rate(model, period_s, resolution)
     coarse = np.geomspace(rate * period_s / 300.0, math.pi, 100)
     if model.resonance_share:  # It is narrower than those steps.
@@ -115,11 +116,11 @@ def _costs(plants: list[Fraction], controller: Fraction, step: float, angles: Fl
 
     The peak may reach the share `room` of its limit, since it can lie between two of the `angles`.
     """
-    control = _response(controller, angles)
+    control = response_at(controller, angles)
     kick = step * controller[0][:, 0] / controller[1][:, 0]
     excess = np.maximum(kick / MAX_KICK - 1.0, 0.0)
     peaks = [room * MAX_SENSITIVITY] + [MAX_SCALED_SENSITIVITY] * len(INERTIA_SCALES)
-    responses = [_response(plant, angles) for plant in plants]
+    responses = [response_at(plant, angles) for plant in plants]
     distances = [np.abs(1.0 + response * control) for response in responses]
     for plant, distance, peak in zip(plants, distances, peaks, strict=True):
         excess += np.maximum(1.0 - peak * distance.min(axis=1), 0.0) + 10.0 * ~_stable(plant, controller)
@@ -127,9 +128,20 @@ def _costs(plants: list[Fraction], controller: Fraction, step: float, angles: Fl
     return np.where(excess > 0.0, 1e3 + excess, np.log(squared_error))
 
 
-def sampled(model: MotorModel, period_s: float, inertia_scale: float = 1.0) -> Sampled:
+def with_inertia(model: MotorModel, scale: float) -> MotorModel:
+    """The same rig with `scale` times each mass."""
+    return replace(
+        model,
+        gain=model.gain / scale,
+        viscous=model.viscous / scale,
+        resonance_hz=model.resonance_hz / math.sqrt(scale),
+        resonance_damping=model.resonance_damping / math.sqrt(scale),
+    )
+
+
+def sampled(model: MotorModel, period_s: float) -> Sampled:
     """The plant over one tick."""
-    gain, viscous = model.gain / inertia_scale * period_s**2, model.viscous / inertia_scale * period_s
+    gain, viscous = model.gain * period_s**2, model.viscous * period_s
     # Position, speed and the held command, with time in ticks.
     rates = np.array([[0.0, 1.0, 0.0], [-gain * model.spring, -viscous, 1.0], [0.0, 0.0, 0.0]])
     whole, part = divmod(model.lag_s / period_s, 1.0)
@@ -138,9 +150,9 @@ def sampled(model: MotorModel, period_s: float, inertia_scale: float = 1.0) -> S
     return Sampled(int(whole), free, gain * after[:2, 2], gain * after[:2, :2] @ before[:2, 2])
 
 
-def _plant(model: MotorModel, period_s: float, inertia_scale: float = 1.0) -> Fraction:
+def plant_fraction(model: MotorModel, period_s: float) -> Fraction:
     """From the command to the sampled position, as a batch of one."""
-    delay, free, new, old = sampled(model, period_s, inertia_scale)
+    delay, free, new, old = sampled(model, period_s)
     numerator = np.zeros(delay + 4)
     for age, push in enumerate((new, old), start=delay + 1):
         numerator[age : age + 2] += push[0], free[0, 1] * push[1] - free[1, 1] * push[0]
@@ -150,7 +162,7 @@ def _plant(model: MotorModel, period_s: float, inertia_scale: float = 1.0) -> Fr
         rate, gain = math.tau * model.resonance_hz, model.resonance_share * model.gain
         viscous = 2.0 * model.resonance_damping * rate
         ringing = MotorModel(gain=gain, viscous=viscous, spring=rate**2 / gain, lag_s=model.lag_s)
-        (above,), (below,) = _plant(ringing, period_s, inertia_scale)
+        (above,), (below,) = plant_fraction(ringing, period_s)
         numerator = np.convolve(numerator, below) + np.convolve(above, denominator)
         denominator = np.convolve(denominator, below)
     return numerator[None], denominator[None]
@@ -165,7 +177,7 @@ def _exponential(matrix: Floats) -> Floats:
     return np.linalg.matrix_power(total, 2**halvings)
 
 
-def _response(fraction: Fraction, angles: Floats) -> NDArray[np.complex128]:
+def response_at(fraction: Fraction, angles: Floats) -> NDArray[np.complex128]:
     """At `angles` in radians a tick."""
     above, below = (part @ np.exp(-1j * np.outer(range(part.shape[1]), angles)) for part in fraction)
     return np.asarray(above / below)

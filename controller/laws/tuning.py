@@ -1,8 +1,12 @@
 """What `tune` measured about a rig, and the feedback designed for it."""
 
-from typing import Literal
+from typing import Annotated, Literal
+
+import msgspec
 
 from stiction.settings import NonNegative, Positive, Settings
+
+TAPS = 6
 
 
 class MotorModel(Settings, frozen=True, kw_only=True):
@@ -41,6 +45,8 @@ class Gains(Settings, frozen=True, kw_only=True):
     ki: NonNegative = 0.0
     kd: NonNegative = 0.0
     filter_s: NonNegative = 0.0
+    # `adaptive` adds these times the error now, a tick ago, and so on. They suit only the gains above.
+    reflex: Annotated[tuple[float, ...], msgspec.Meta(max_length=TAPS)] = ()
 
 
 class Tuning(Settings, frozen=True, kw_only=True):

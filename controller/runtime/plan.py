@@ -2,8 +2,7 @@
 
 import math
 
-import msgspec
-
+from stiction.controller.laws.interface import GAIN_NAMES
 from stiction.controller.laws.tuning import MotorModel
 from stiction.controller.runtime.coasting import describe_end
 from stiction.controller.runtime.job import Job
@@ -53,7 +52,7 @@ def plan(core: Record, job: Job, info: RigInfo) -> Floats:
     )
     fill(core["signals"], speed_mode=path.speed_mode, command_limit=limits.command, learning=job.learning)
     if job.gains:
-        fill(core["signals"]["gains"], **msgspec.structs.asdict(job.gains))
+        fill(core["signals"]["gains"], **{name: getattr(job.gains, name) for name in GAIN_NAMES})
     _plan_guard(core["guard"], job, info, period_s, float(core["odometer"]["resolution"]))
     _plan_shaper(core["shaper"], job, core["guard"])
     table = path.load(core["shaper"]["path"], period_s)

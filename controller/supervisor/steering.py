@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from stiction.controller.laws.interface import Law, Learning
+from stiction.controller.laws.interface import GAIN_NAMES, Law, Learning
 from stiction.controller.laws.tuning import Gains
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.loop import read_trip
@@ -219,7 +219,7 @@ class Steering:
         return Change.SET_POINT, values
 
     def _gains(self) -> dict[str, float]:
-        return {name: float(self._core["signals"]["gains"][name]) for name in Gains.__struct_fields__}
+        return {name: float(self._core["signals"]["gains"][name]) for name in GAIN_NAMES}
 
     def _new_gains(self, changed: dict[str, float]) -> _Pending:
         job = self._job()
@@ -229,7 +229,7 @@ class Steering:
             raise InputError(
                 f"Those are no gains: {error}. Give kp, ki, kd or filter_s, from 0 up."
             ) from None
-        values = msgspec.structs.astuple(gains)
+        values = tuple(getattr(gains, name) for name in GAIN_NAMES)
         if not all(map(math.isfinite, values)):
             raise InputError("A gain is not finite. Give a plain number.")
         if job.model:
