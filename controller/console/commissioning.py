@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 import msgspec
 
+from stiction.controller.console.status_text import labelled
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.errors import RefusedError
 
@@ -101,6 +102,4 @@ def findings_text(rig_file: RigFile, findings: "Findings", files: dict[str, str]
         **files,
     }
     notes = findings.notes + ["[gains] in the rig file override this feedback."] * bool(rig_file.gains)
-    return "\n".join(
-        [f"{name:<13}{text}" for name, text in lines.items() if text] + [f"Note: {note}" for note in notes]
-    )
+    return "\n".join([labelled(lines, 13), *(f"Note: {note}" for note in notes)])

@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from stiction.controller.console.status_text import labelled
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.rows import State
 from stiction.controller.supervisor.assemble import law_name
@@ -112,4 +113,4 @@ def closing_summary(session: Session, job: Job, result: Result) -> str:
         "recording": result.log,
         "lost": result.dropped_rows and f"{result.dropped_rows} ticks are missing from the recording",
     }
-    return "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)
+    return labelled(lines)

@@ -9,6 +9,9 @@ import click
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+mode_option = click.option(
+    "--mode", type=click.Choice(["position", "speed"], False), default="position", show_default=True
+)
 optional_rig = click.argument("rig", required=False)
 
 
@@ -17,12 +20,7 @@ def live_options(command: Command) -> Command:
     for option in reversed(
         (
             click.option("--law", metavar="NAME", help="A law's name, or file.py:Class. [default: adaptive]"),
-            click.option(
-                "--mode",
-                type=click.Choice(["position", "speed"], False),
-                default="position",
-                show_default=True,
-            ),
+            mode_option,
             click.option(
                 "--learning",
                 type=click.Choice(["on", "frozen", "shadow"], False),

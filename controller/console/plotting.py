@@ -4,8 +4,7 @@ import io
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from stiction.errors import InputError
-from stiction.storage import write_atomically
+from stiction.controller.supervisor.documents import write_file
 
 if TYPE_CHECKING:  # Pages share the colours, and should not wait for Matplotlib.
     from matplotlib.figure import Figure
@@ -60,13 +59,7 @@ def plain(text: str) -> str:
 
 
 def save(figure: "Figure", path: Path) -> None:
-    """Write `figure` in the format that the name's ending says. The caller decides on overwriting."""
-    kind = path.suffix.lower().removeprefix(".")
-    if kind not in ("png", "pdf", "svg"):
-        raise InputError(f"Cannot tell a plot's format from {path}. End the name in .png, .pdf or .svg.")
+    """Write `figure` in the format that the name's ending says. The caller has checked the name."""
     content = io.BytesIO()
-    figure.savefig(content, format=kind)
-    try:
-        write_atomically(path, content.getvalue())
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None
+    figure.savefig(content, format=path.suffix.lower().removeprefix("."))
+    write_file(path, content.getvalue())

@@ -15,4 +15,9 @@ def status_text(status: dict[str, Any]) -> str:
         "ticks": f"{status['ticks']}, {status['missed_ticks']} missed",
         "scope": status["scope"],
     }
-    return "\n".join(f"{name:<10}{text}" for name, text in lines.items() if text)
+    return labelled(lines)
+
+
+def labelled(lines: dict[str, Any], width: int = 10) -> str:
+    """A line for each name that has something to say."""
+    return "\n".join(f"{name:<{width}}{text}" for name, text in lines.items() if text)

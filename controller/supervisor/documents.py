@@ -1,5 +1,6 @@
-"""Small versioned JSON files that Stiction keeps for a rig."""
+"""Small versioned JSON files that Stiction keeps for a rig, and the writing of any result."""
 
+import contextlib
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,8 +25,14 @@ def load_document(path: Path, kind: type[Document], remedy: str) -> Document | N
 
 
 def save_document(path: Path, document: msgspec.Struct) -> None:
-    try:
+    with contextlib.suppress(OSError):  # The write then says what is wrong.
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_file(path, msgspec.json.format(msgspec.json.encode(document)) + b"\n", "Make its folder writable.")
+
+
+def write_file(path: Path, content: bytes, remedy: str = "Choose another place.") -> None:
+    """Make or replace `path`, whole or not at all."""
+    try:
+        write_atomically(path, content)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Make its folder writable.") from None
+        raise InputError(f"Cannot write {path}: {error.strerror}. {remedy}") from None

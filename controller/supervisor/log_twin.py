@@ -14,11 +14,10 @@ from stiction.controller.commission.log import length_unit
 from stiction.controller.commission.trace import Trace, mean_period_s, top_command, top_speed
 from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.limits import Limits
+from stiction.controller.supervisor.documents import write_file
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.tuning_store import save_tuning
 from stiction.controller.supervisor.twin import twin_plant, twin_text
-from stiction.errors import InputError
-from stiction.storage import write_atomically
 
 _PERIOD_S = 0.01
 _FINEST_COUNTS = 100_000  # In a period at top speed.
@@ -81,10 +80,7 @@ def save_log_twin(found: Identification, path: Path, full_scale: float | None = 
     text = twin_text(
         plant, name=path.stem, unit=unit, counts_per_unit=counts_per_unit, limits=limits, period_s=_PERIOD_S
     )
-    try:
-        write_atomically(path, text.encode(errors="replace"))
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose a place with --twin.") from None
+    write_file(path, text.encode(errors="replace"), "Choose a place with --twin.")
     gains = design_feedback(motor, _PERIOD_S, 1 / counts_per_unit)
     save_tuning(load_rig(path), Tuning(model=motor, gains=gains))
     return notes

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from stiction.controller.supervisor.paper_arm import ArmScore, arm_experiments
 from stiction.controller.supervisor.paper_friction import Score, control, identification
-from stiction.controller.supervisor.paper_trial import built_in
+from stiction.controller.supervisor.rigfile import load_rig
 
 
 @dataclass(frozen=True)
@@ -29,10 +29,10 @@ class Reproduction:
 
 def reproduce(seeds: int) -> Reproduction:
     """Run everything, the networks from `seeds` different first weights."""
-    rig = built_in("paper")
+    rig = load_rig("paper")
     return Reproduction(
         seeds,
         list(identification(rig, range(seeds))),
         list(control(rig, range(seeds))),
-        list(arm_experiments(built_in("scara"))),
+        list(arm_experiments(load_rig("scara"))),
     )

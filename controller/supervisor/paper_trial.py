@@ -11,13 +11,7 @@ from stiction.controller.runtime.job import Job, Outcome
 from stiction.controller.runtime.path import Path
 from stiction.controller.runtime.reference_file import Columns
 from stiction.controller.supervisor.assemble import build_law, build_path, build_rig, open_loop
-from stiction.controller.supervisor.locate import BUILT_IN_FOLDER
-from stiction.controller.supervisor.rigfile import RigFile, load_rig
-
-
-def built_in(name: str) -> RigFile:
-    """The rig as it is shipped, whatever files of that name the user has."""
-    return load_rig(BUILT_IN_FOLDER / f"{name}.toml")
+from stiction.controller.supervisor.rigfile import RigFile
 
 
 def with_plant(rig_file: RigFile, **changes: Any) -> RigFile:

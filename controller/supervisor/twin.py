@@ -48,16 +48,9 @@ def twin_plant(model: MotorModel, counts_per_unit: float) -> MotorSettings:
 
 
 def twin_text(
-    model: MotorModel | MotorSettings,
-    *,
-    name: str,
-    unit: str,
-    counts_per_unit: float,
-    limits: Limits,
-    period_s: float = 0.01,
+    plant: MotorSettings, *, name: str, unit: str, counts_per_unit: float, limits: Limits, period_s: float
 ) -> str:
-    """A rig file for `model`, or for a plant that `twin_plant` made and the caller refined."""
-    plant = twin_plant(model, counts_per_unit) if isinstance(model, MotorModel) else model
+    """A rig file for a plant that `twin_plant` made and the caller refined."""
     rig = RigSettings(name=name, driver="sim", unit=unit, counts_per_unit=counts_per_unit, period_s=period_s)
     if limits.travel and not limits.travel[0] < plant.start_position < limits.travel[1]:
         plant = msgspec.structs.replace(plant, start_position=sum(limits.travel) / 2)

@@ -1,4 +1,4 @@
-"""Every timing benchmark in turn. It takes about 15 minutes, and wants a quiet machine."""
+"""Every timing benchmark in turn. It takes about 18 minutes, and wants a quiet machine."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from pathlib import Path
 BENCHMARKS = {
     "startup": None,
     "lateness": 12.0,
-    "compute": 4.0,
+    "compute": 10.0,
     "kernels": None,
     "drivers": None,
     "scope": None,

@@ -10,7 +10,7 @@ ARM_LAWS = ("computed-torque", "safis-torque")
 
 
 def main():
-    duration_s = seconds(__doc__, 4.0, f"For each of the {2 * len(LAWS)} runs.")
+    duration_s = seconds(__doc__, 10.0, f"For each of the {2 * len(LAWS)} runs.")
     print(f"Sample to command in microseconds, over {duration_s:g} s each. Target: p99 under {TARGET_US:g}")
     print(f"  {'':28}" + "".join(f"{name + ' p50':>14}{'p99':>7}{'max':>8}" for name in ("idle", "loaded")))
     with private_state():

@@ -7,15 +7,13 @@ Only `--score` opens DATA_EMPS_PULSES.mat. That is the test set: change nothing 
 
 import argparse
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 from scipy.io import loadmat, savemat
+
+from tests.benchmarks.timing import whole_process
 
 COLUMNS = {"time": "t", "command": "vir", "position": "qm"}
 NEWTONS_PER_VOLT = 35.15065
@@ -29,27 +27,9 @@ def signals(path):
     return [found[name] for name in COLUMNS.values()]
 
 
-def whole_process(folder, *words):
-    """Seconds, peak megabytes and standard output."""
-    start_s = time.perf_counter()
-    project = {"PYTHONPATH": str(Path(__file__).parents[2]), "OPENBLAS_NUM_THREADS": "1"}
-    with subprocess.Popen(
-        [sys.executable, "-m", *map(str, words)],
-        cwd=folder,
-        env=os.environ | project,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{words} failed")
-    return time.perf_counter() - start_s, usage.ru_maxrss / 1024, output
-
-
 def ours(folder, log, *options):
     columns = [word for role, name in COLUMNS.items() for word in (f"--{role}", name)]
-    return whole_process(folder, "stiction", "identify", log, *columns, "--json", *options)
+    return whole_process(folder, "-m", "stiction", "identify", log, *columns, "--json", *options)
 
 
 def peer_errors_mm(training, stride, test):
@@ -135,7 +115,7 @@ def timing(training, test):
         basic_mm, chosen_mm = (1e3 * errors[name] for name in ("basic", result["best"]["model"]))
         print(f"held-out RMSE: basic {basic_mm:.2f} mm, chosen {chosen_mm:.2f} mm")
         for stride in PEER_STRIDES:
-            peer = ["tests.benchmarks.identify", training.parent, "--peer", stride]
+            peer = ["-m", "tests.benchmarks.identify", training.parent, "--peer", stride]
             seconds, _, output = whole_process(folder, *peer)
             print(f"SysIdentPy at {stride} ms: {seconds:.2f} s, held-out RMSE {json.loads(output)[0]:.2f} mm")
             if test:

@@ -13,6 +13,7 @@ from stiction.kernel import bind
 from stiction.records import allocate, cells
 from tests import transcriptions
 from tests.benchmarks.ets import Ets, mackey_glass_problem
+from tests.benchmarks.timing import verdict
 
 SAMPLES = 2000
 RANDOM = np.random.default_rng(0)
@@ -32,10 +33,8 @@ def each_us(work, count):
 
 def show(name, ours_us, peer_us, target):
     ratio = peer_us / ours_us
-    verdict = "met" if ratio >= target else "MISSED"
-    print(
-        f"  {name:42}{ours_us:9.3f} us {peer_us:10.1f} us {ratio:7.0f} x   {target} x {verdict}", flush=True
-    )
+    met = verdict(ratio >= target)
+    print(f"  {name:42}{ours_us:9.3f} us {peer_us:10.1f} us {ratio:7.0f} x   {target} x {met}", flush=True)
 
 
 def against_numpy(name, model, transcribe):

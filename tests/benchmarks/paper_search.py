@@ -16,7 +16,8 @@ from stiction.controller.supervisor.paper_friction import (
     mse_percent,
     run_score,
 )
-from stiction.controller.supervisor.paper_trial import built_in, trial, with_options
+from stiction.controller.supervisor.paper_trial import trial, with_options
+from stiction.controller.supervisor.rigfile import load_rig
 
 CANDIDATES = 150
 SEEDS = range(100, 104)
@@ -76,7 +77,7 @@ def search_scheme(rig, scheme):
 
 
 def main():
-    rig = built_in("paper")
+    rig = load_rig("paper")
     gains = search(
         {"gains": {"kp": 0.1, "ki": 20.0, "kd": 1e-4, "filter_s": 0.005}},
         lambda tables: run_score(trial(dataclasses.replace(rig, gains=Gains(**tables["gains"])), "pid")),

@@ -1,11 +1,6 @@
 """Export, report and replay of an hour's and ten hours' recording, each as a whole process."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+from tests.benchmarks.timing import private_state, verdict, whole_process
 
 HOUR_TARGET_S, GROWTH_TARGET, MEMORY_TARGET_MB = 5.0, 12.0, 1000.0
 
@@ -32,22 +27,11 @@ PEER_TICKS = 36_000
 
 
 def measure(folder, *arguments):
-    """Seconds and peak megabytes of one Python process."""
-    start = time.perf_counter()
-    child = subprocess.Popen(
-        [sys.executable, *arguments],
-        cwd=folder,
-        env=os.environ | {"XDG_STATE_HOME": f"{folder}/state", "STICTION_RUN_DIR": folder},
-        stdout=subprocess.DEVNULL,
-    )
-    _, status, usage = os.wait4(child.pid, 0)
-    took_s = time.perf_counter() - start
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"{arguments} failed")
-    for output in Path(folder).glob("out*"):
+    """Seconds and peak megabytes of one Python process. What it wrote is deleted."""
+    took_s, peak_mb, _ = whole_process(folder, *arguments)
+    for output in folder.glob("out*"):
         output.unlink()
-    return took_s, usage.ru_maxrss / 1000
+    return took_s, peak_mb
 
 
 def stiction(folder, *arguments):
@@ -61,11 +45,10 @@ def record_and_read(folder, duration_s):
 
 
 def main():
-    # Not in /tmp, which may be memory: ten hours of CSV take over a gigabyte.
-    with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
+    with private_state() as folder:  # Ten hours of CSV take over a gigabyte.
         record_and_read(folder, 1)  # Fills the caches of kernels and fonts.
         hour = record_and_read(folder, 3600)
-        size_mb = Path(folder, "run.mcap").stat().st_size / 1e6
+        size_mb = (folder / "run.mcap").stat().st_size / 1e6
         peer_s = measure(folder, "-c", PEER, str(PEER_TICKS))[0] * 360_000 / PEER_TICKS
         ten_hours = record_and_read(folder, 36_000)
     print(f"The gearmotor under `adaptive`: {size_mb:.0f} MB an hour")
@@ -75,7 +58,7 @@ def main():
         met = hour_s < HOUR_TARGET_S and ten_s <= GROWTH_TARGET * hour_s and ten_mb < MEMORY_TARGET_MB
         print(
             f"  {name:12} 1 h {hour_s:5.2f} s {hour_mb:4.0f} MB   10 h {ten_s:5.1f} s {ten_mb:4.0f} MB"
-            f"   {ten_s / hour_s:4.1f} x   {'met' if met else 'MISSED'}"
+            f"   {ten_s / hour_s:4.1f} x   {verdict(met)}"
         )
     ratio = peer_s / hour["export CSV"][0]
     print(f"mcap-ros2-support and csv: {peer_s:.1f} s an hour (from six minutes), {ratio:.1f} x our time")

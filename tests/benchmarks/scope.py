@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import os
-import tempfile
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,11 +11,11 @@ import aiohttp
 import numpy as np
 
 from stiction.controller.runtime.recording import Recording
-from stiction.controller.supervisor.remote import ask, is_up
+from stiction.controller.supervisor.remote import ask
+from tests.benchmarks.timing import PERIOD_S, first_tick_s, private_state, verdict
 from tests.controller.console.browser import chromium, opened, scope_url
-from tests.rigs import eventually, started
+from tests.rigs import started
 
-PERIOD_S = 0.01
 TURNS, TURN_S, BROWSER_S = 4, 5.0, 10.0
 LATENESS_RATIO_TARGET, DELAY_TARGET_MS = 2.0, 100.0
 
@@ -55,16 +53,6 @@ def clients(url, lively):
         running.result()
 
 
-def first_tick_s():
-    """The wall-clock time of tick 0, from the control socket's soonest news of each tick."""
-    guesses = []
-    for _ in range(200):
-        status = ask("gearmotor", "status")
-        guesses.append(time.time() - (status["ticks"] + status["missed_ticks"] - 1) * PERIOD_S)
-        time.sleep(0.003)
-    return min(guesses)
-
-
 def span(duration_s):
     start_s = time.time()
     time.sleep(duration_s)
@@ -73,13 +61,11 @@ def span(duration_s):
 
 def main():
     spans = {"no client": [], "five clients": [], "Chromium and four": []}
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ.update(XDG_STATE_HOME=folder, STICTION_RUN_DIR=folder)
+    with private_state() as folder:
         log = f"{folder}/run.mcap"
         with started("run", "gearmotor", "--duration", "inf", "--scope", "0", "--log", log) as run:
             url = scope_url(run)
-            eventually(lambda: is_up("gearmotor") and ask("gearmotor", "status")["ticks"] > 100)
-            zero_s = first_tick_s()
+            zero_s = first_tick_s(run, polls=200) + time.time() - time.monotonic()  # The page's clock.
             for _ in range(TURNS):
                 spans["no client"].append(span(TURN_S))
                 with clients(url, lively=4):
@@ -107,10 +93,10 @@ def main():
     ratio, added = p99_us["five clients"] / p99_us["no client"], missed["five clients"] - missed["no client"]
     met = ratio <= LATENESS_RATIO_TARGET and added <= 0
     print(f"Five clients: p99 x {ratio:.2f}, missed ticks {added:+}. ", end="")
-    print(f"Target {LATENESS_RATIO_TARGET:g} x and none: {'met' if met else 'MISSED'}")
+    print(f"Target {LATENESS_RATIO_TARGET:g} x and none: {verdict(met)}")
     p50, p99, most = np.percentile(1000 * (wall_s - zero_s - drawn_s), [50, 99, 100])
     print(f"The canvas is behind by p50 {p50:.0f}, p99 {p99:.0f}, max {most:.0f} ms. ", end="")
-    print(f"Target {DELAY_TARGET_MS:g} ms at p99: {'met' if p99 < DELAY_TARGET_MS else 'MISSED'}")
+    print(f"Target {DELAY_TARGET_MS:g} ms at p99: {verdict(p99 < DELAY_TARGET_MS)}")
 
 
 if __name__ == "__main__":

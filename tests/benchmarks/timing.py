@@ -41,6 +41,21 @@ def output(*command, **options):
     return ended.stdout
 
 
+def whole_process(folder, *arguments):
+    """Seconds, peak megabytes and standard output of one Python process, run in `folder`."""
+    paths = filter(None, (os.environ.get("PYTHONPATH"), str(Path(__file__).parents[2])))
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(paths), "OPENBLAS_NUM_THREADS": "1"}
+    command, began_s = [sys.executable, *map(str, arguments)], time.perf_counter()
+    with subprocess.Popen(
+        command, cwd=folder, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
+    ) as process:
+        printed = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"{arguments} failed")
+    return time.perf_counter() - began_s, usage.ru_maxrss * 1024 / 1e6, printed
+
+
 def bench(*arguments, prefix=()):
     """The figures of one `stiction bench` run, which adds no load of its own."""
     return json.loads(output(*prefix, *STICTION, "bench", "--no-load", "--json", *arguments))["idle"]

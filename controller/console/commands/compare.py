@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
-from stiction.controller.console.names import first_free
-from stiction.controller.console.options import json_option
-from stiction.errors import InputError, RefusedError
+from stiction.controller.console.names import PLOT_ENDINGS, check_output, first_free
+from stiction.controller.console.options import json_option, mode_option
+from stiction.errors import RefusedError
 
 
 @click.command("compare")
@@ -20,9 +20,7 @@ from stiction.errors import InputError, RefusedError
 @click.option("--reference", metavar="FILE_OR_SHAPE", help="As for `run`.")
 @click.option("--time", metavar="COL", help="The file's time column. [default: time_s]")
 @click.option("--position", "--speed", "values", metavar="COL", help="The file's column to follow.")
-@click.option(
-    "--mode", type=click.Choice(["position", "speed"], False), default="position", show_default=True
-)
+@mode_option
 @click.option("--duration", type=float, metavar="S", help="Seconds for each law.")
 @click.option(
     "--plot",
@@ -54,10 +52,7 @@ def command(
     rig_file = load_rig(rig)
     if plot is None:
         plot = first_free(f"{rig_file.path.stem[:80]}-compare", ".png")
-    elif plot.suffix.lower() not in (".png", ".pdf", ".svg") or not plot.parent.is_dir():
-        raise InputError(f"Cannot write a plot to {plot}. Name a .png, .pdf or .svg in a folder that exists.")
-    elif plot.exists() and not overwrite:
-        raise InputError(f"{plot} exists. Choose another name, or give --overwrite.")
+    check_output(plot, PLOT_ENDINGS, overwrite)
 
     comparison = compare(
         rig_file,

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 
-@click.command()
+@click.command("export")
 @click.argument("log", type=click.Path(path_type=Path))
 @click.argument("out", type=click.Path(path_type=Path, allow_dash=True))
 @click.option("--overwrite", is_flag=True, help="Replace OUT if it exists.")

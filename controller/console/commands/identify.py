@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from stiction.controller.console.names import first_free
+from stiction.controller.console.names import PLOT_ENDINGS, check_output, first_free
+from stiction.controller.console.options import json_option
 from stiction.errors import InputError
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ def _finite(_context: click.Context, _option: click.Parameter, value: float | No
     return value
 
 
-@click.command()
+@click.command("identify")
 @click.argument("files", nargs=-1, required=True, type=_FILE, metavar="FILE...")
 @click.option("--time", metavar="COL", help="The time column. COL is a name, or a number from 1.")
 @click.option("--command", metavar="COL", help="The motor's input: PWM, volts or torque.")
@@ -60,7 +61,7 @@ def _finite(_context: click.Context, _option: click.Parameter, value: float | No
 @click.option("--plot", type=_FILE, help="A .png, .pdf or .svg. By default, a new FILE-fit.png here.")
 @click.option("--twin", type=_FILE, help="A simulated rig file. By default, a new FILE-twin.toml here.")
 @click.option("--overwrite", is_flag=True, help="Replace the plot and the twin if they exist.")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+@json_option
 def command(
     files: tuple[Path, ...],
     full_scale: float | None,
@@ -110,27 +111,22 @@ def command(
 
 
 def _check_outputs(plot: Path | None, twin: Path | None, logs: tuple[Path, ...], overwrite: bool) -> None:
-    if plot and plot.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"Cannot tell a plot's format from {plot}. End the name in .png, .pdf or .svg.")
-    if twin and twin.suffix.lower() != ".toml":
-        raise InputError(f"A twin is a rig file. End the name {twin} in .toml.")
     for path in filter(None, (plot, twin)):
         if path.resolve() in [log.resolve() for log in logs]:
             raise InputError(f"{path} is one of the logs. Choose another name.")
-        if (existing := _in_the_way(path)) and not overwrite:
-            raise InputError(f"{existing} exists. Choose another name, or give --overwrite.")
-        if not path.parent.is_dir():
-            raise InputError(f"There is no folder {path.parent}. Make it, or choose another place.")
-
-
-def _in_the_way(path: Path) -> Path | None:
-    """The file that writing `path` would replace. A twin comes with its tuning."""
-    written = [path, path.with_suffix(".tuning.json")] if path.suffix.lower() == ".toml" else [path]
-    return next(filter(Path.exists, written), None)
+    if plot:
+        check_output(plot, PLOT_ENDINGS, overwrite)
+    if twin:
+        check_output(twin, (".toml",), overwrite)
+        check_output(twin.with_suffix(".tuning.json"), (".json",), overwrite)
 
 
 def _default(log: Path, kind: str, suffix: str, overwrite: bool) -> Path:
-    return first_free(f"{log.stem[:80]}-{kind}", suffix, lambda path: not overwrite and _in_the_way(path))
+    def taken(path: Path) -> bool:
+        """A twin comes with its tuning."""
+        return not overwrite and (path.exists() or path.with_suffix(".tuning.json").exists())
+
+    return first_free(f"{log.stem[:80]}-{kind}", suffix, taken)
 
 
 def _write(

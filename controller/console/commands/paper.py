@@ -12,7 +12,7 @@ from stiction.errors import InputError
 DEFAULT_FOLDER = "paper-figures"
 
 
-@click.command()
+@click.command("paper")
 @click.option(
     "--seeds", type=click.IntRange(1, 1000), default=20, show_default=True, help="Runs of each network."
 )

@@ -3,16 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from stiction.controller.console.names import first_free
+from stiction.controller.console.names import PLOT_ENDINGS, check_output, first_free
 from stiction.controller.console.plotting import COLOURS
 from stiction.controller.console.report.charts import Runs, sections
 from stiction.controller.console.report.digest import Digest
 from stiction.controller.runtime.recording import Recording
+from stiction.controller.supervisor.documents import write_file
 from stiction.errors import InputError
-from stiction.storage import write_atomically
 
 MAX_LOGS = len(COLOURS)
-_ENDINGS = (".html", ".png", ".pdf", ".svg")
 
 
 def read_runs(logs: Sequence[Path]) -> Runs:
@@ -35,10 +34,7 @@ def free_name(log: Path) -> Path:
 
 
 def check_name(out: Path, overwrite: bool) -> None:
-    if out.suffix.lower() not in _ENDINGS:
-        raise InputError(f"Cannot tell a format from {out}. End the name in .html, .png, .pdf or .svg.")
-    if out.exists() and not overwrite:
-        raise InputError(f"{out} exists. Choose another name, or pass --overwrite.")
+    check_output(out, (".html", *PLOT_ENDINGS), overwrite)
 
 
 def write_report(runs: Runs, out: Path, overwrite: bool) -> list[Path]:
@@ -48,10 +44,7 @@ def write_report(runs: Runs, out: Path, overwrite: bool) -> list[Path]:
     if out.suffix.lower() == ".html":
         from stiction.controller.console.report.page import page
 
-        try:
-            write_atomically(out, page(runs, found))
-        except OSError as error:
-            raise InputError(f"Cannot write {out}: {error.strerror}. Choose another place.") from None
+        write_file(out, page(runs, found))
         return [out]
 
     from stiction.controller.console.report.figures import write_figure

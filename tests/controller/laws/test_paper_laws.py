@@ -16,7 +16,8 @@ from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.path import Path, Sine
 from stiction.controller.supervisor.assemble import build_law, build_rig, open_loop
 from stiction.controller.supervisor.paper_arm import moving_path
-from stiction.controller.supervisor.paper_trial import built_in, trial, with_options, with_plant
+from stiction.controller.supervisor.paper_trial import trial, with_options, with_plant
+from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.tuning_store import load_tuning
 from stiction.errors import InputError
 from stiction.kernel import bind
@@ -31,7 +32,7 @@ SINES = Path(sines=(Sine(0.5, 0.2), Sine(0.3, 0.53), Sine(-0.2, 1.1)))
 
 
 def motor_job(name, path=SINES, learning=Learning.ON, **options):
-    rig = with_options(built_in("gearmotor"), name, **options)
+    rig = with_options(load_rig("gearmotor"), name, **options)
     tuning = load_tuning(rig)
     tuned = {"model": tuning.model, "gains": tuning.gains}
     law = build_law(rig, name, resolution=1 / rig.rig.counts_per_unit, **tuned)
@@ -86,7 +87,7 @@ def test_stands_still_after_a_step(name):
 
 def stepper(name):
     arm = name.endswith("torque")
-    law = build_law(built_in("scara"), name, axes=3) if arm else motor_job(name).law
+    law = build_law(load_rig("scara"), name, axes=3) if arm else motor_job(name).law
     signals = allocate(SIGNALS)
     fill(signals, starting=True, fresh=True, elapsed_ticks=1, command_limit=1.0, measured_speed=math.nan)
     fill(signals["gains"], kp=2.0, ki=10.0, kd=0.05)
@@ -143,7 +144,7 @@ def test_the_inertia_is_raised_just_enough(matrix):
 
 
 def test_safis_torque_learns_the_inertia_of_the_heavier_arms_turning_joints():
-    rig, clock = with_plant(built_in("scara"), mass_scale=1.2, command_noise=0.01), VirtualClock()
+    rig, clock = with_plant(load_rig("scara"), mass_scale=1.2, command_noise=0.01), VirtualClock()
     law = build_law(rig, "safis-torque", axes=3)
     with open_loop(rig, build_rig(rig, clock), clock) as loop:
         outcome = loop.run(Job(law=law, limits=rig.limits, path=moving_path(0.01), duration_s=19.0))
@@ -154,7 +155,7 @@ def test_safis_torque_learns_the_inertia_of_the_heavier_arms_turning_joints():
 
 
 def test_the_scara_rig_gives_computed_torque_the_plants_own_model():
-    given = built_in("scara").law["computed-torque"]
+    given = load_rig("scara").law["computed-torque"]
     assert tuple(given["full_scale"]) == scara.FULL_SCALE
     assert given["model"] == {name: getattr(scara, name.upper()) for name in given["model"]}
 
@@ -165,10 +166,10 @@ def test_the_scara_rig_gives_computed_torque_the_plants_own_model():
         (lambda: motor_job("inverse-fnhmm", alone=True), "cannot hold a motor"),
         (lambda: motor_job("direct-rtnn", training="adam"), r"\[law.direct-rtnn\]"),
         (lambda: motor_job("safis-torque"), "three-joint"),
-        (lambda: trial(built_in("scara"), "fuzzy"), "one axis"),
-        (lambda: trial(with_options(built_in("paper"), "fuzzy", alone=False), "fuzzy"), "stiction tune"),
+        (lambda: trial(load_rig("scara"), "fuzzy"), "one axis"),
+        (lambda: trial(with_options(load_rig("paper"), "fuzzy", alone=False), "fuzzy"), "stiction tune"),
         (
-            lambda: trial(with_options(built_in("scara"), "computed-torque", model=None), "computed-torque"),
+            lambda: trial(with_options(load_rig("scara"), "computed-torque", model=None), "computed-torque"),
             "model",
         ),
     ],
