@@ -6,6 +6,9 @@ from abc import ABC, abstractmethod
 # The scheduler wakes a sleeper up to a few hundred microseconds late, so the last stretch is spun.
 # At a period of 10 ms this costs 7 % of a core.
 SPIN_NS = 700_000
+# Linux's own timer interrupts on whole milliseconds of this clock, and takes tens of microseconds. A run
+# whose deadlines happened to fall there would meet it on tick after tick, so they are put a little after.
+_TIMER_NS, _AFTER_TIMER_NS = 1_000_000, 250_000
 
 
 class Clock(ABC):
@@ -29,7 +32,7 @@ class Clock(ABC):
         self.sleep_until(self.now_ns() + round(duration_s * 1e9))
 
     def start(self, period_s: float) -> None:
-        """Make tick 0 due one period from now."""
+        """Make tick 0 due one period from now, to the millisecond."""
         self._period_ns = round(period_s * 1e9)
         self._tick = -1
         self.deadline_ns = self.now_ns()
@@ -54,6 +57,8 @@ class RealClock(Clock):
 
     def start(self, period_s: float) -> None:
         super().start(period_s)
+        if self._period_ns % _TIMER_NS == 0:
+            self.deadline_ns += (_AFTER_TIMER_NS - self.deadline_ns) % _TIMER_NS
         # Linux suspends a real-time process that never sleeps, for 50 ms in each second.
         self._spin_ns = min(SPIN_NS, self._period_ns // 4)
 

@@ -46,3 +46,12 @@ def test_the_real_clock_sleeps_for_most_of_even_the_shortest_period(monkeypatch)
     clock.start(0.0005)
     clock.wait()
     assert 0.0003 < sum(slept_s) < 0.0005
+
+
+@given(st.integers(0, 10**15))
+def test_real_deadlines_keep_clear_of_the_kernels_timer(now_ns):
+    clock = RealClock()
+    clock.now_ns = lambda: now_ns
+    clock.start(0.01)
+    assert now_ns <= clock.deadline_ns < now_ns + 1_000_000
+    assert 100_000 < clock.deadline_ns % 1_000_000 < 500_000
