@@ -9,6 +9,7 @@ from stiction.controller.runtime.unseen import (
     GHOST,
     HARDER,
     MIRROR,
+    can_fall,
     follow_ghost,
     follow_mirror,
     mirror_position,
@@ -242,12 +243,19 @@ def _is_settled(guard: Record, watch: Record, position: float, error: float) -> 
 def _check_runaway(guard: Record, watch: Record, odometer: Record, axis: int, error: float) -> None:
     """Swapped wires: under a large command, the axis goes ever faster the other way."""
     mirror, count_speed = watch.mirror, guard.flicker / guard.period_s
-    follow_mirror(mirror, odometer, axis, watch.wanted, error, count_speed)
+    ghost, behind = (watch.ghost_low, guard.low) if watch.wanted > 0.0 else (watch.ghost_high, guard.high)
+    mirror.loaded = can_fall(ghost, behind)
+    # A load can push an axis along against its command, but a count that runs backwards also loses the path.
+    reach = 2.0 * abs(error) if mirror.loaded else math.inf
+    follow_mirror(mirror, odometer, axis, watch.wanted, reach, count_speed)
     large = abs(watch.command) >= guard.runaway_command
+    gaining = mirror.direction * odometer.speed_gained[axis] <= 0.0
     if mirror.gained == 0.0:
         mirror.defied_s = 0.0
-    elif (large or mirror.cornered) and mirror.direction * odometer.speed_gained[axis] <= 0.0:
-        mirror.defied_s += guard.period_s
+    # The caps themselves slow a cornered axis, and would lead it right to the end.
+    elif mirror.cornered or (gaining and (large or mirror.capped)):
+        # Missed samples count too, but one late sample is never enough.
+        mirror.defied_s += min(odometer.apart_s, 2.0 * guard.period_s)
     if mirror.defied_s > guard.reaction_s + guard.period_s:
         trip(guard, Fault.RUNAWAY.value, mirror.gained, count_speed)
 
@@ -307,18 +315,21 @@ def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, comm
     noticed_s = guard.reaction_s + guard.period_s + odometer.age_s
     # The host falls silent, or the motor's wires are swapped.
     resisted = watch.resisted if command * watch.command > 0.0 else 0.0
-    safe = min(resisted + most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s), push)
-    safe = most_push(behind, position, speed, safe, noticed_s)
+    unswapped = min(resisted + most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s), push)
+    safe = most_push(behind, position, speed, unswapped, noticed_s)
     # No command that frees a stuck shaft is safe right at an end, and it must still be able to leave.
     if abs(speed) <= guard.flicker / guard.period_s:
         nudge = ahead.breakaway + ahead.friction * watch.nudged_s / NUDGE_S - net_push(ahead, position, 0.0)
         safe = clip(nudge, safe, push)
     # The encoder counts backwards.
     mirror = watch.mirror
-    mirror.cornered = False
+    mirror.capped = mirror.cornered = False
     if mirror.gained > 0.0 and mirror.direction == ahead.sign:
-        mirrored = most_push(ahead, mirror_position(mirror, position), -speed, safe, noticed_s)
-        mirror.cornered, safe = mirrored < push, mirrored
+        safe = most_push(ahead, mirror_position(mirror, position), -speed, safe, noticed_s)
+        mirror.capped, mirror.cornered = safe < push, safe < unswapped
+        # With no sample, nothing tells how fast it runs away by now.
+        if odometer.age_s > 0.0 and not mirror.loaded:
+            safe = 0.0
     # The encoder is dead. A load may pull the shaft either way.
     command = math.copysign(safe, command)
     if watch.still_s > 0.0 and math.isfinite(guard.stall_command):

@@ -14,7 +14,8 @@ ODOMETER = layout(
     origin=(float, MAX_AXES),  # and the position then.
     measured=(float, MAX_AXES),  # The last position that was believed,
     age_s=float,  # and how old it is.
-    earlier=(float, MAX_AXES),  # The one before it.
+    earlier=(float, MAX_AXES),  # The one before it,
+    apart_s=float,  # and how long before.
     position=(float, MAX_AXES),  # Now: extrapolated if the age is not zero.
     speed=(float, MAX_AXES),
     speed_gained=(float, MAX_AXES),  # At the last believed sample.
@@ -51,7 +52,7 @@ def believe(odometer: Record, sample: Record) -> None:
         odometer.count[axis], odometer.earlier[axis] = sample.count[axis], odometer.measured[axis]
         odometer.measured[axis] = odometer.position[axis] = position
     odometer.started = True
-    odometer.age_s = 0.0
+    odometer.apart_s, odometer.age_s = odometer.age_s, 0.0
 
 
 @kernel

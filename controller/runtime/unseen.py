@@ -33,7 +33,9 @@ MIRROR = layout(
     turn=float,  # the furthest position reached that way since it took that sign,
     least=float,  # and the lowest speed the other way.
     gained=float,  # The speed since gained the other way, if it is more than noise.
-    cornered=bool,  # The last command was cut down, in case the axis is really at the mirrored position.
+    loaded=bool,  # A known load could explain that.
+    capped=bool,  # Meanwhile the last command was cut down,
+    cornered=bool,  # and cut for fear of swapped wires.
     defied_s=float,
 )
 
@@ -42,7 +44,7 @@ MIRROR = layout(
 def sight_ghost(ghost: Record, end: Record, position: float, toward: float) -> None:
     """The encoder is alive, so the ghost is where the shaft is."""
     ghost.seen, ghost.position, ghost.speed = position, position, max(toward, 0.0)
-    share = FALLING_SHARE if _sliding_acceleration(ghost, end, 0.0) > 0.0 else FIRST_SHARE
+    share = FALLING_SHARE if can_fall(ghost, end) else FIRST_SHARE
     ghost.kept_room, ghost.paused = (1.0 - share) * room(end, position), False
     ghost.tried, ghost.idle_s = math.inf, 0.0
 
@@ -54,7 +56,8 @@ def _push(ghost: Record, end: Record, command: float) -> float:
 
 
 @kernel
-def _sliding_acceleration(ghost: Record, end: Record, command: float) -> float:
+def _acceleration(ghost: Record, end: Record, command: float) -> float:
+    """The ghost has no stiction: that is hard to measure, and a slow push or a jolt can undo it."""
     push = _push(ghost, end, command)
     # The running level counts the whole dead zone against the motion, and a lesser command loses less.
     regained = end.dead_zone - clip(end.sign * command, -end.dead_zone, end.dead_zone)
@@ -62,10 +65,9 @@ def _sliding_acceleration(ghost: Record, end: Record, command: float) -> float:
 
 
 @kernel
-def _acceleration(ghost: Record, end: Record, command: float) -> float:
-    if ghost.speed == 0.0 and _push(ghost, end, command) <= end.breakaway - EASE * end.friction:
-        return 0.0
-    return _sliding_acceleration(ghost, end, command)
+def can_fall(ghost: Record, end: Record) -> bool:
+    """Whether a load alone could keep the shaft going toward this end."""
+    return _acceleration(ghost, end, 0.0) > 0.0
 
 
 @kernel
@@ -84,8 +86,8 @@ def follow_ghost(ghost: Record, end: Record, command: float, elapsed_s: float) -
 def _left_at_rest(ghost: Record, end: Record, acceleration: float, held_s: float) -> float:
     """The room that the ghost would leave, if it were driven for `held_s` more."""
     # A load that outweighs friction goes on pulling until the brake grips.
-    falling = _sliding_acceleration(ghost, end, 0.0)
-    if falling > 0.0:
+    if can_fall(ghost, end):
+        falling = _acceleration(ghost, end, 0.0)
         acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)
         held_s += BRAKE_S
     return room(end, ghost.position) - run_out(end, ghost.speed, acceleration, held_s, COAST_MARGIN)
@@ -110,7 +112,9 @@ def ration(ghost: Record, end: Record, command: float, hardest: float, period_s:
     if not ghost.paused:
         within_share = _left_at_rest(ghost, end, acceleration, period_s) >= ghost.kept_room
         if not (can_start or (within_share and left >= 0.0)):
-            ghost.paused, ghost.tried = True, push
+            # A push that cannot even start the ghost is no try, and must not hold the next one down.
+            starting = end.running - EASE * end.drag - _push(ghost, end, 0.0)
+            ghost.paused, ghost.tried = True, max(push, starting)
     elif push >= min(ghost.tried + HARDER * end.friction, hardest):
         # A try that is hardly harder than the last is likely to fail too, and so gets little room.
         share = LATER_SHARE * (1.0 if push >= hardest else (push - ghost.tried) / most_added)
@@ -122,16 +126,15 @@ def ration(ghost: Record, end: Record, command: float, hardest: float, period_s:
 
 @kernel
 def follow_mirror(
-    mirror: Record, odometer: Record, axis: int, command: float, error: float, noise: float
+    mirror: Record, odometer: Record, axis: int, command: float, reach: float, noise: float
 ) -> None:
-    """Measure how the axis has defied `command`. `noise` is a speed."""
+    """Measure how the axis has defied `command`, over the last `reach` at most. `noise` is a speed."""
     direction, speed = math.copysign(1.0, command), odometer.speed[axis]
     position, against = odometer.position[axis], -direction * speed
     if direction != mirror.direction:
         mirror.direction, mirror.turn = direction, odometer.earlier[axis]
         mirror.least = against + direction * odometer.speed_gained[axis]
-    # A load can push an axis along against its command, but a count that runs backwards also loses the path.
-    mirror.turn = position + direction * clip(direction * (mirror.turn - position), 0.0, 2.0 * abs(error))
+    mirror.turn = position + direction * clip(direction * (mirror.turn - position), 0.0, reach)
     mirror.least = min(mirror.least, against)
     gained = against - max(mirror.least, 0.0)
     mirror.gained = gained if gained > noise else 0.0

@@ -28,7 +28,7 @@ def test_the_cap_is_what_a_silent_host_could_leave_on_until_the_watchdog(sign, m
 @pytest.mark.parametrize("missed", [0, 2])
 def test_braking_is_capped_to_what_swapped_wires_could_turn_into_driving(sign, missed):
     axis = Watched(sign * 3.0)
-    axis.move(sign * 30 * COUNT_SPEED, ticks=2)
+    axis.move(sign * 30 * COUNT_SPEED, ticks=2, wanted=sign * 0.1)
     command = axis.move(sign * 30 * COUNT_SPEED, wanted=-sign * 1.0)
     seen = axis.position
     for _ in range(missed):

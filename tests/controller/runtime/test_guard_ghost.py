@@ -79,11 +79,33 @@ def test_the_ghost_moves_as_the_axis_would_at_its_easiest(sign, name, push):
 
 
 @both_ways
-@pytest.mark.parametrize("share", [0.999, 1.001])
-def test_a_command_below_the_easiest_breakaway_is_never_withheld(sign, share):
-    axis, wanted = Watched(sign * 3.0), sign * share * EASIEST * BREAKAWAY
+@pytest.mark.parametrize("share", [0.999, 1.1])
+def test_a_command_below_the_easiest_friction_is_never_withheld(sign, share):
+    axis, wanted = Watched(sign * 3.0), sign * share * EASIEST * COULOMB
     commands = [axis.tick(wanted=wanted, error=1.0) for _ in range(150)]
     assert (commands == [wanted] * 150) == (share < 1) and not axis.fault
+
+
+@both_ways
+def test_a_dead_encoder_stays_inside_though_the_stiction_that_was_tuned_is_not_there(sign):
+    axis, mass = Watched(), Mass(model=replace(MODEL, breakaway_forward=COULOMB), grip=EASIEST)
+    for _ in range(300):
+        mass.drive(axis.tick(wanted=sign * 1.15 * COULOMB, error=1.0))
+    assert 1.5 < mass.reach < 4.0 and mass.speed == 0
+
+
+@both_ways
+@pytest.mark.parametrize("spring", [0.0, 0.02])
+def test_a_slight_command_that_was_withheld_does_not_hold_the_next_try_down(sign, spring):
+    axis = Watched(model=replace(MODEL, spring=spring), start=sign * 1.0)
+    axis.speed_up(sign * 4.0)
+    ghost(axis, sign).kept_room = 9.0
+    assert axis.tick(wanted=sign * 0.001, error=1.0) == axis.tick(wanted=sign * 0.001, error=1.0) == 0
+    while ghost(axis, sign).speed:
+        axis.tick(error=1.0)
+    assert axis.tick(wanted=sign * 0.3, error=1.0) == approx(
+        sign * (EASIEST * COULOMB + spring * abs(axis.position) + 0.5 * BREAKAWAY)
+    )
 
 
 @both_ways
@@ -93,7 +115,7 @@ def test_the_first_try_uses_most_of_the_room_and_a_command_that_failed_gets_no_s
     [(ticks, _)] = tries(commands)
     mass.drive(sign * 0.2, ticks * PERIOD_S).grip = 1.0
     assert 0.56 * 4.0 < abs(mass.position) + 1.5 * mass.coast() < 0.6 * 4.0
-    assert axis.tick(wanted=sign * 0.1, error=1.0) == sign * 0.1
+    assert axis.tick(wanted=sign * 0.07, error=1.0) == sign * 0.07
     assert axis.tick(wanted=-sign * 0.2, error=1.0) == -sign * 0.2 and not axis.fault
 
 
