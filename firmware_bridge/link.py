@@ -20,6 +20,7 @@ from stiction.firmware_bridge.settings import RigSettings, socket_address
 _CONNECT_TIMEOUT_S = 2.0
 # Past this the kernel gives the connection up, so that a mended cable delivers no old commands.
 _UNDELIVERED_MS = 1000
+_EPOLL_STEP_S = 0.001
 _PARITY = {"none": serial.PARITY_NONE, "even": serial.PARITY_EVEN, "odd": serial.PARITY_ODD}
 _CONTROL_FLAGS = 2  # Index into what `tcgetattr` returns.
 
@@ -86,7 +87,7 @@ class _TerminalLink(_SystemLink):
     """A kernel worker of ordinary priority hands a terminal its input, and on a busy host it comes late.
 
     Asking an empty terminal for input waits for that worker, past any timeout. An edge-triggered epoll
-    asks only once input has come. Its own timeout counts whole milliseconds, so `select` does the waiting.
+    asks only once input has come. It rounds its timeout up, so `select` waits out the last millisecond.
     """
 
     def __init__(self, descriptor: int, held: contextlib.ExitStack) -> None:
@@ -96,6 +97,11 @@ class _TerminalLink(_SystemLink):
         self._watched = [self._edges.fileno()]
 
     def _has_input(self, wait_s: float) -> object:
+        if wait_s > _EPOLL_STEP_S:
+            until_s = time.monotonic() + wait_s
+            if edges := self._edges.poll(wait_s - _EPOLL_STEP_S, 1):
+                return edges
+            wait_s = until_s - time.monotonic()
         if wait_s > 0:
             select.select(self._watched, (), (), wait_s)
         return self._edges.poll(0, 1)

@@ -11,15 +11,7 @@ from stiction.firmware_bridge.driver import Driver
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.firmware_bridge.serial_frames import Flag, Kind
 
-_MEANINGS = {
-    Flag.TIMED_OUT: DeviceFlag.WATCHDOG,
-    Flag.ESTOP: DeviceFlag.ESTOP,
-    Flag.LIMIT_LOW: DeviceFlag.LIMIT_LOW,
-    Flag.LIMIT_HIGH: DeviceFlag.LIMIT_HIGH,
-    Flag.DRIVER_FAULT: DeviceFlag.DRIVER_FAULT,
-}
-_FLAGS = [sum(flag for bit, flag in _MEANINGS.items() if byte & bit) for byte in range(256)]
-_CUTS_OUTPUT = Flag.TIMED_OUT | Flag.ESTOP | Flag.DRIVER_FAULT
+_FLAGS = [sum(flag for bit, flag in frames.MEANINGS.items() if byte & bit) for byte in range(256)]
 
 
 class SerialDriver(Driver):
@@ -85,7 +77,7 @@ class SerialDriver(Driver):
         self._device_time_s = self._time_us / 1e6
         if epoch != self._claimed:
             self._latched |= DeviceFlag.RESET
-        elif self._armed and not flags & (Flag.ARMED | _CUTS_OUTPUT):
+        elif self._armed and not flags & (Flag.ARMED | frames.DISARMING):
             self._latched |= DeviceFlag.WATCHDOG
 
     def _hello(self) -> tuple[Any, ...]:

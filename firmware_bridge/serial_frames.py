@@ -4,6 +4,8 @@ import binascii
 import enum
 import struct
 
+from stiction.firmware_bridge.rig import DeviceFlag
+
 VERSION = 1
 FULL_SCALE = 32767
 NO_CURRENT = -32768
@@ -35,6 +37,14 @@ class Flag(enum.IntEnum):
     DRIVER_FAULT = 32
 
 
+MEANINGS = {
+    Flag.TIMED_OUT: DeviceFlag.WATCHDOG,
+    Flag.ESTOP: DeviceFlag.ESTOP,
+    Flag.LIMIT_LOW: DeviceFlag.LIMIT_LOW,
+    Flag.LIMIT_HIGH: DeviceFlag.LIMIT_HIGH,
+    Flag.DRIVER_FAULT: DeviceFlag.DRIVER_FAULT,
+}
+DISARMING = Flag.TIMED_OUT | Flag.ESTOP | Flag.DRIVER_FAULT
 INDEX_SHIFT = 6  # The top two bits of the flags count index pulses.
 
 

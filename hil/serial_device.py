@@ -3,19 +3,11 @@
 import math
 
 from stiction.firmware_bridge import serial_frames as frames
-from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.firmware_bridge.serial_frames import Flag, Kind
 from stiction.hil.device import Device
 
 _START = bytes([frames.REQUEST_START])
 _LONGEST_WATCHDOG_MS = 100
-_INPUTS = {
-    DeviceFlag.ESTOP: Flag.ESTOP,
-    DeviceFlag.LIMIT_LOW: Flag.LIMIT_LOW,
-    DeviceFlag.LIMIT_HIGH: Flag.LIMIT_HIGH,
-    DeviceFlag.DRIVER_FAULT: Flag.DRIVER_FAULT,
-}
-_DISARMING = Flag.TIMED_OUT | Flag.ESTOP | Flag.DRIVER_FAULT
 
 
 class SerialDevice(Device):
@@ -64,10 +56,10 @@ class SerialDevice(Device):
     def _watch_inputs(self) -> int:
         """The inputs as flags. One that cuts the output also disarms, and stays to be seen."""
         state = self.machine.flags()
-        flags: int = sum(flag for bit, flag in _INPUTS.items() if state & bit) if state else 0
+        flags: int = sum(flag for flag, meaning in frames.MEANINGS.items() if state & meaning) if state else 0
         flags |= Flag.TIMED_OUT * self.machine.timed_out
-        if self._armed and flags & _DISARMING:
+        if self._armed and flags & frames.DISARMING:
             self._armed = False
-            self._latched = flags & _DISARMING
+            self._latched = flags & frames.DISARMING
             self.machine.cut()
         return flags

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.clock import VirtualClock
 from stiction.controller.supervisor.assemble import build_plant
+from stiction.controller.supervisor.documents import write_file
 from stiction.controller.supervisor.rigfile import RigFile, parse_rig
 from stiction.controller.supervisor.tuning_store import load_tuning, save_tuning
 from stiction.controller.supervisor.twin import stated
@@ -23,7 +24,6 @@ from stiction.hil.protocols import device_settings, make_device, protocol_of
 from stiction.hil.scenario import Scenario
 from stiction.hil.server import Server
 from stiction.hil.virtual import Bench
-from stiction.storage import write_atomically
 
 _LOOPBACK = ("127.0.0.1", "localhost", "::1")
 _HEADING = """\
@@ -68,17 +68,12 @@ def write_rig(rig_file: RigFile, settings: RigSettings, path: Path, overwrite: b
         run["reference"] = str(reference)
     written = parse_rig(path.resolve(), _HEADING + tomli_w.dumps(tables))
     if written.path == rig_file.path:
-        raise InputError(f"{path} is the rig that is being emulated. Choose another name")
+        raise InputError(f"{path} is the rig that is being emulated. Choose another name.")
     for target in (written.path, written.tuning_path):
         if target.exists() and not overwrite:
-            raise InputError(f"{target} exists. Choose another name, or add --overwrite")
+            raise InputError(f"{target} exists. Choose another name, or add --overwrite.")
     tuning = linked_tuning(rig_file, settings)
-    try:
-        write_atomically(written.path, written.text.encode())
-    except OSError as error:
-        raise InputError(
-            f"cannot write {path}: {error.strerror}. Choose a folder that you may write to"
-        ) from None
+    write_file(written.path, written.text.encode(), "Choose a folder that you may write to.")
     if tuning:
         save_tuning(written, tuning)
     return written

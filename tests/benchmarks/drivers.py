@@ -24,7 +24,7 @@ from stiction.hil.emulator import Emulator
 from stiction.kernel import bind
 from tests.benches import GEARMOTOR, PERIOD_S, Stand, settings_of
 
-ROUNDS, TICKS = 9, 200
+ROUNDS, TICKS = 21, 200
 COMMAND = np.array([0.3])
 
 
