@@ -1,5 +1,6 @@
 """From a user's file to clean traces, with a note of each thing that was picked or mended."""
 
+import os
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -24,6 +25,7 @@ from stiction.errors import InputError
 from stiction.records import Floats
 
 _GAPS = 0.05  # The share of a column's cells that may be unreadable, as on a noisy serial line.
+_MCAP_START = b"\x89MCAP"
 _UNITS = ("rpm", "rad", "deg", "rev", "mm", "cm", "counts", "ticks", "steps")
 
 
@@ -40,11 +42,21 @@ class Log:
 
 def read_log(path: Path, choice: Choice) -> Log:
     """A Stiction recording, or any table with a command and a position or speed."""
-    log = _read_recording(path) if path.suffix.lower() == ".mcap" else _read_table(read_table(path), choice)
+    log = _read_recording(path) if _is_recording(path) else _read_table(read_table(path), choice)
     log.traces = [trace for trace in log.traces if len(trace) >= MIN_SAMPLES]
     if not log.traces:
         raise InputError(f"{path} has no unbroken stretch of {MIN_SAMPLES} samples. Log for longer.")
     return log
+
+
+def _is_recording(path: Path) -> bool:
+    """`run --log` takes a name with any ending. A pipe is not looked into, since that would use it up."""
+    if path.suffix.lower() == ".mcap":
+        return True
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False
+    with path.open("rb") as file:
+        return file.read(len(_MCAP_START)) == _MCAP_START
 
 
 def _read_recording(path: Path) -> Log:

@@ -24,7 +24,10 @@ def confirm(question: str, yes: bool) -> None:
     if yes:
         return
     click.echo(f"{question} [y/N] ", err=True, nl=False)
-    if (sys.stdin.readline() if sys.stdin else "").strip().lower() not in ("y", "yes"):
+    answer = sys.stdin.readline() if sys.stdin else ""
+    if not answer.endswith("\n"):
+        click.echo(err=True)
+    if answer.strip().lower() not in ("y", "yes"):
         raise RefusedError("Nothing was moved. Answer y, or pass --yes.")
 
 

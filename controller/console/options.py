@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 
 import click
 
+from stiction.controller.supervisor.locate import BUILT_IN
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
@@ -13,6 +15,12 @@ mode_option = click.option(
     "--mode", type=click.Choice(["position", "speed"], False), default="position", show_default=True
 )
 optional_rig = click.argument("rig", required=False)
+
+
+def _not_a_rig(_context: click.Context, _option: click.Parameter, address: str | None) -> str | None:
+    if address and (address in BUILT_IN or address.endswith(".toml")):
+        raise click.BadParameter(f"{address} was taken for its address. Put --scope after the rig.")
+    return address
 
 
 def live_options(command: Command) -> Command:
@@ -35,6 +43,7 @@ def live_options(command: Command) -> Command:
                 "--scope",
                 is_flag=False,
                 flag_value="127.0.0.1",
+                callback=_not_a_rig,
                 metavar="[HOST:PORT]",
                 help="Serve the live page, on loopback unless an address is given.",
             ),

@@ -20,6 +20,7 @@ BUDGET_BYTES = 2_000_000_000
 
 # Only a file with such a name is ever deleted, and `--log` refuses one.
 _UNNAMED = re.compile(r".*-\d{8}-\d{6}-[0-9a-f]{6}\.auto\.mcap")
+_OTHER_FORMATS = (".csv", ".mat", ".toml")
 
 
 def archive_folder() -> Path:
@@ -56,6 +57,11 @@ class Log:
     ) -> None:
         if path and _UNNAMED.fullmatch(path.name):
             raise InputError(f"{path} is named like the recordings that rotate away. Choose another name.")
+        if path and path.suffix.lower() in _OTHER_FORMATS:
+            raise InputError(
+                f"A recording is MCAP, not {path.suffix}. Name it {path.with_suffix('.mcap')}; "
+                "`stiction export` then makes a table of it."
+            )
         self._runner, self._settings, self._warn = runner, settings, warn
         self._rotates = path is None and runner.real_time
         self._started = datetime.now().astimezone()

@@ -13,8 +13,8 @@ def locate_rig(rig: str | Path) -> Path:
     if rig in BUILT_IN:
         return BUILT_IN_FOLDER / f"{rig}.toml"
     if not Path(rig).is_file():
-        raise InputError(
-            f"{rig} is neither a rig file nor a built-in rig ({', '.join(BUILT_IN)}). "
-            "Check the path, or write one with `stiction init`."
-        )
+        remedy = "Check the path, or write one with `stiction init`."
+        if Path(f"{rig}.toml").is_file():
+            remedy = f"Did you mean {rig}.toml?"
+        raise InputError(f"{rig} is neither a rig file nor a built-in rig ({', '.join(BUILT_IN)}). {remedy}")
     return Path(rig).resolve()

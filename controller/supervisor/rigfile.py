@@ -95,7 +95,7 @@ def load_rig(rig: str | Path) -> RigFile:
     except OSError as error:
         raise InputError(f"Cannot read {rig}: {error.strerror}. Check its permissions.") from None
     except UnicodeDecodeError:
-        raise InputError(f"{rig} is not UTF-8 text. Save it as UTF-8.") from None
+        raise InputError(f"{rig} is not UTF-8 text. Save it as UTF-8, if it is the rig file.") from None
 
 
 def parse_rig(path: Path, text: str) -> RigFile:

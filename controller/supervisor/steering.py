@@ -1,6 +1,7 @@
 """Live changes to a running job: each is checked here, then applied and recorded by one tick."""
 
 import math
+import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -131,6 +132,9 @@ class Steering:
         """Clear a fault, without arming. A device that restarted or went away is opened again."""
         gone = self._core["sample"]["flags"] & (DeviceFlag.RESET | DeviceFlag.DISCONNECTED)
         if self._job().serving and gone and self._core["state"] != State.ARMED:
+            port = self._rig_file.rig.port or ""
+            if os.path.isabs(port) and not os.path.exists(port):
+                raise RefusedError(f"{port} is still gone. Plug the device in, and reset again.")
             self._between_jobs(self._reopen)
         else:
             self._apply((Change.RESET, ()))

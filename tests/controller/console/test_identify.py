@@ -68,8 +68,8 @@ def test_the_twin_moves_as_the_logged_motor_did(speed):
 
 
 def test_our_own_recording_gives_the_rig_back():
-    run("run", "gearmotor", "--fast", "--law", "pid", "--duration", 30, "--log", "run.mcap")
-    found = identify("run.mcap")
+    run("run", "gearmotor", "--fast", "--law", "pid", "--duration", 30, "--log", "run.log")
+    found = identify("run.log")
     truth = {
         "inertia": 1 / 500,
         "viscous": 16.7 / 500,

@@ -75,6 +75,22 @@ def test_what_cannot_run_is_refused_in_one_line_and_nothing_moves():
     os.close(theirs)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "remedy"),
+    [
+        (["rig"], "Did you mean rig.toml?"),
+        (["--scope", "rig.toml"], "Put --scope after the rig"),
+        (["rig.toml", "--fast", "--log", "run.csv"], "stiction export"),
+        (["rig.toml", "--fast", "--log", "rig.toml", "--overwrite"], "rig.mcap"),
+    ],
+)
+def test_a_slip_on_the_command_line_gets_its_remedy_and_changes_no_file(arguments, remedy):
+    rig = Path(write_rig())
+    before = rig.read_bytes()
+    assert remedy in stiction("run", *arguments, status=2)
+    assert {path: path.read_bytes() for path in Path().iterdir()} == {rig: before}
+
+
 def test_init_writes_a_file_that_loads_and_never_overwrites():
     stiction(
         "init", "bench.toml", "--driver", "modbus", "--unit", 'm"m\n[x]', "--travel", "0,250", "--speed", 80

@@ -95,6 +95,7 @@ def test_the_motor_stops_when_a_process_freezes_and_stays_off_when_it_thaws(runn
 def test_a_second_program_is_refused_and_the_first_goes_on_until_it_is_stopped(running):
     emulator, process, _ = running
     assert "another program" in stiction("run", "rig.toml", status=3).lower()
+    assert "`stiction stop` alone" in stiction("stop", "gearmotor", status=2)
     assert process.poll() is None
     assert "rig: stopping" in stiction("stop")
     assert process.wait(30) == 0

@@ -149,6 +149,18 @@ def test_a_served_rig_waits_for_its_origin_and_comes_back_from_a_device_reset():
             assert request("reset")["state"] == "disarmed"
 
 
+def test_a_reset_while_the_device_is_unplugged_leaves_the_rig_served():
+    with emulated() as emulator, started("serve", "rig.toml"):
+        eventually(lambda: remote.is_up("rig.toml") and remote.ask("rig.toml", "status")["ticks"])
+        remote.ask("rig.toml", "arm")
+        emulator.inject(Injection(kind="unplug"))
+        eventually(lambda: not Path(emulator.settings.port).exists(), 20.0)
+        ticks = remote.ask("rig.toml", "status")["ticks"]
+        eventually(lambda: remote.ask("rig.toml", "status")["ticks"] > ticks + 5)
+        assert "Plug the device in" in stiction("reset", status=3)
+        assert remote.ask("rig.toml", "status")["state"] == "faulted"
+
+
 def test_a_stop_that_comes_before_arming_prevents_it():
     with Session(load_rig(write_rig()), fast=True) as session:
         job = session.job()
