@@ -12,7 +12,7 @@ from stiction.controller.learners.models import MultiModel, PublishedSafis, Rtnn
 from stiction.kernel import bind
 from stiction.records import allocate, cells
 from tests import transcriptions
-from tests.benchmarks.ets import Ets, mackey_glass_problem
+from tests.benchmarks.ets import Ets, Exts, mackey_glass_problem
 from tests.benchmarks.timing import verdict
 
 SAMPLES = 2000
@@ -78,6 +78,10 @@ def against_ets():
         model = kind(capacity, min_distance=0.3)
         ours_us = each_us(lambda model=model: model.fit(inputs, targets), len(targets))
         show(f"{kind.__name__}, {model.rules} rules to eTS's {peer.rules}", ours_us, peer_us, 50)
+    # For scale only: that eTS never grows, and this is what a peer pays once it has rules.
+    grown = Exts(0).fit(inputs, targets)
+    grown_us = each_us(lambda: Exts(0).fit(inputs, targets), len(targets))
+    print(f"  The package's exTS takes {grown_us:.0f} us with {grown.rules} rules")
 
 
 def main():
