@@ -6,6 +6,7 @@ import msgspec
 import numpy as np
 
 from stiction.controller.commission.feedback import design_feedback
+from stiction.controller.commission.reflex import with_reflex
 from stiction.controller.laws.interface import GAIN_NAMES, SIGNALS, LawSetup
 from stiction.controller.laws.tuning import Tuning
 from stiction.controller.runtime.clock import VirtualClock
@@ -36,7 +37,9 @@ def drawn(seed):
     rig = draw_rig(seed)
     exact, noise = true_model(rig.plant), rig.plant.encoder.noise_counts / rig.counts_per_unit
     model = misjudged(exact, 0.93, gain=1.04 * exact.gain, presliding=1.2 * exact.presliding, noise=noise)
-    return Bench(rig, Tuning(model=model, gains=design_feedback(model, PERIOD_S, 1 / rig.counts_per_unit)))
+    rig_scales = PERIOD_S, 1 / rig.counts_per_unit
+    gains = with_reflex(model, design_feedback(model, *rig_scales), *rig_scales)
+    return Bench(rig, Tuning(model=model, gains=gains))
 
 
 def gearmotor(friction=1.0):

@@ -8,6 +8,7 @@ from stiction.controller.commission.estimate import Estimator
 from stiction.controller.commission.feedback import Margins, design_feedback, margins
 from stiction.controller.commission.fit_model import Model
 from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe, tap
+from stiction.controller.commission.reflex import with_reflex
 from stiction.controller.commission.sliding import Sliding
 from stiction.controller.commission.survey import creep, ends, plan_strokes, sweep
 from stiction.controller.commission.trials import Progress, Trial, Trials
@@ -75,7 +76,8 @@ def tune(runner: Runner, limits: Limits, progress: Progress | None = None) -> Fi
         sliding = estimator.sliding(sweeps, contact.presliding)
         contact = estimator.near_rest(creeps, sliding, top_speed)
     found = trials.model = estimator.motor_model(contact, sliding)
-    tuning = Tuning(model=found, gains=design_feedback(found, runner.period_s, runner.resolution))
+    gains = design_feedback(found, runner.period_s, runner.resolution)
+    tuning = Tuning(model=found, gains=with_reflex(found, gains, runner.period_s, runner.resolution))
 
     trials.step = "proving the watchdog"
     watchdog = prove_watchdog(trials)

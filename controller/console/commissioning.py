@@ -88,13 +88,14 @@ def findings_text(rig_file: RigFile, findings: "Findings", files: dict[str, str]
         else "none that the encoder shows",
         "load": model.load and f"{model.load:+.2%} at position 0",
         "spring": model.spring and f"{model.spring:+.3%} a {unit}",
+        "ripple": model.ripple_period and f"repeats every {model.ripple_period:.4g} {unit}",
         "resonance": model.resonance_share
         and f"{model.resonance_hz:.3g} Hz, damping {model.resonance_damping:.2f}",
         "noise": f"{model.noise * counts:.2f} counts RMS at rest",
         "coasting": f"{findings.coasting:.3g} {unit} from the speed limit"
         + ", as the bridge opens at zero command" * (model.floating > 0.2 * model.viscous),
         "feedback": f"kp {gains.kp:.4g}, ki {gains.ki:.4g}, kd {gains.kd:.4g}, "
-        f"filter {gains.filter_s * 1e3:.2g} ms",
+        f"filter {gains.filter_s * 1e3:.2g} ms" + ", and a reflex for adaptive" * bool(gains.reflex),
         "margins": f"sensitivity peak {margins.sensitivity_peak:.2f}, gain {margins.gain_margin:.1f}, "
         f"phase {margins.phase_margin_deg:.0f}°, crossover {margins.crossover_hz:.1f} Hz",
         "watchdog": findings.watchdog,

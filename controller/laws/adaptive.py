@@ -1,10 +1,12 @@
 """The `adaptive` law: fixed feedback, plus a feed-forward that is learned while it runs."""
 
-from stiction.controller.laws.adaptive_basis import BASIS, basis_rest
+from msgspec.structs import replace
+
+from stiction.controller.laws.adaptive_basis import BASIS, basis_bear, basis_ease
 from stiction.controller.laws.adaptive_fence import FENCE, fence_step
 from stiction.controller.laws.adaptive_hold import HOLD, hold_command, hold_release, hold_step, prepare_hold
 from stiction.controller.laws.adaptive_identifier import IDENTIFIER, identifier_step, prepare_identifier
-from stiction.controller.laws.adaptive_learner import LEARNER, learner_follow, learner_step, prepare_learner
+from stiction.controller.laws.adaptive_learner import LEARNER, learner_step, prepare_learner
 from stiction.controller.laws.adaptive_memory import describe, rebuild
 from stiction.controller.laws.adaptive_model import (
     INVERSE,
@@ -15,7 +17,17 @@ from stiction.controller.laws.adaptive_model import (
     steady_commands,
 )
 from stiction.controller.laws.adaptive_prior import blank_beliefs, guess_model, scales_of, tuned_beliefs
-from stiction.controller.laws.adaptive_slip import SLIP, expected_shortfall, slip_boost
+from stiction.controller.laws.adaptive_proof import PROOF, proof_step
+from stiction.controller.laws.adaptive_reflex import HANDOVER, REFLEX, prepare_reflex, reflex_step
+from stiction.controller.laws.adaptive_slip import (
+    SLIP,
+    best_change,
+    expected_shortfall,
+    prepare_slip,
+    slip_follow,
+)
+from stiction.controller.laws.adaptive_smoother import SMOOTHER, prepare_smoother, smoother_step
+from stiction.controller.laws.adaptive_trail import TRAIL, prepare_trail, trail_follow
 from stiction.controller.laws.interface import NOW, Law, LawSetup, Learned, Learning
 from stiction.controller.laws.options import read_options
 from stiction.controller.laws.pid import FEEDBACK, feedback_step, prepare_feedback, require_gains, send
@@ -27,13 +39,10 @@ from stiction.settings import Settings
 
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
-# While the learner takes up steady errors, the integral hands this share of itself over in each tick.
-HANDOVER = 0.27
-TRUSTED_NOISE = 78.0  # It hands over less as the learner's doubt grows past this: on a rig that rattles, say.
-# Encoder steps reach the feedback through a play of this share of a count.
-PLAY = 0.11
-# At rest, a rigid contact needs none of its friction fed forward, and the softest this share.
-SOFT_REST = 0.74
+# The integral hands less over as the learner's doubt grows past this, on a rig that rattles, say,
+TRUSTED_NOISE = 40.0
+UNCLEAR = 0.03  # and on ticks less clear than this.
+HELD_INTEGRAL = 0.86  # The share of the integral that is kept in each tick in which friction holds the axis.
 
 
 class Options(Settings, frozen=True, kw_only=True):
@@ -43,83 +52,102 @@ class Options(Settings, frozen=True, kw_only=True):
     rules: bool = True
     presliding: bool = True
     stick_slip: bool = True
+    reflex: bool = True
 
 
 ADAPTIVE = layout(
+    trail=TRAIL,
+    smoother=SMOOTHER,
     feedback=FEEDBACK,
+    reflex=REFLEX,
     inverse=INVERSE,
     basis=BASIS,
     learner=LEARNER,
     fence=FENCE,
+    proof=PROOF,
     slip=SLIP,
     hold=HOLD,
     identifier=IDENTIFIER,
     lead=float,
-    play=float,
     tuned=bool,
     holds=bool,
     cures_slip=bool,
-    error=float,  # As the feedback sees it,
-    correction=float,  # and its last answer.
+    correction=float,  # The feedback's last answer.
 )
 
 
 @kernel
-def _feedforward(state: Record, signals: Record, net: Record) -> tuple[float, bool]:
-    """The command that `net` gives for the reference while this tick's will act, and whether that rests."""
-    inverse, basis, reference, period_s = (
-        state.inverse,
-        state.basis,
-        signals.reference[0],
-        state.basis.period_s,
-    )
+def _look_ahead(state: Record, signals: Record) -> bool:
+    """Take the stretch of the reference in which this tick's command will act. True if that rests."""
+    inverse, reference, period_s = state.inverse, signals.reference[0], state.trail.period_s
     first, last = speed_at(reference, state.lead, period_s), speed_at(reference, state.lead + 1.0, period_s)
-    rests = first == 0.0 and last == 0.0
     inverse.speed = 0.25 * (first + last) + 0.5 * speed_at(reference, state.lead + 0.5, period_s)
     inverse.acceleration = (last - first) / period_s
     inverse.position = reference[NOW] + inverse.speed * (state.lead + 0.5) * period_s
-    basis.shortfall = expected_shortfall(state.slip, state.learner, signals) * (
-        state.cures_slip and not rests
-    )
-    share = SOFT_REST * state.hold.softness if rests else 1.0
-    output = inverse_terms(inverse, net, basis, reference, state.lead, share)
-    output += dead_zone(inverse, net, 0.0 if rests else output + state.correction)
+    return first == 0.0 and last == 0.0
+
+
+@kernel
+def _feedforward(state: Record, signals: Record, net: Record, rests: bool) -> float:
+    """The command that `net` gives for that stretch."""
+    inverse, basis, trail = state.inverse, state.basis, state.trail
+    friction_cone(inverse, net, inverse.position)
     if state.cures_slip:
-        lag = reference[NOW] - state.learner.path[NOW + 1]
-        output += slip_boost(state.slip, state.learner, inverse, net, basis, lag)
+        slip_follow(state.slip, trail, inverse, net, state.feedback.integral)
+        basis.shortfall = 0.0 if rests else expected_shortfall(state.slip, trail, signals)
+    if rests:
+        basis_ease(basis, state.hold.rest_share)
+    output = inverse_terms(inverse, net, basis, signals.reference[0], state.lead)
+    pushes = not rests or state.hold.rest_share >= 1.0
+    return float(output + dead_zone(inverse, net, output + state.correction if pushes else 0.0))
+
+
+@kernel
+def _fenced(inverse: Record, signals: Record, feedforward: float) -> float:
     most = AUTHORITY * signals.command_limit
-    return inverse.tuned_output + clip(output - inverse.tuned_output, -most, most), rests
+    return clip(feedforward, inverse.tuned_output - most, inverse.tuned_output + most)
 
 
 @kernel
 def adaptive_step(state: Record, signals: Record) -> None:
-    inverse, learner, feedback, hold = state.inverse, state.learner, state.feedback, state.hold
+    inverse, learner, fence, trail = state.inverse, state.learner, state.fence, state.trail
+    feedback, smoother, hold = state.feedback, state.smoother, state.hold
     error = signals.reference[0, NOW] - signals.position[0]
     if signals.starting:
-        basis_rest(state.basis)
-        state.error, state.correction = error, 0.0
-    learns = signals.learning != Learning.FROZEN
-    learner_follow(learner, signals)
-    learned = learner_step(learner, inverse, signals, learns and state.fence.pause == 0)
-    if learns:
-        fence_step(state.fence, inverse, learner, signals, learned)
+        basis_bear(state.basis, 0.0)
+        state.correction = 0.0
+    trail_follow(trail, signals)
+    smooth_error = smoother_step(smoother, trail, signals, error)
 
-    net = inverse.tuned if signals.learning == Learning.SHADOW else inverse.net
-    feedforward, rests = _feedforward(state, signals, net)
-    if state.tuned and signals.learning == Learning.ON and (learned or (state.fence.pause > 0 and not rests)):
-        feedback.integral *= 1.0 - HANDOVER / (1.0 + learned * (learner.noise / TRUSTED_NOISE) ** 2)
-    state.error = clip(state.error, error - state.play, error + state.play)
+    learns = signals.learning != Learning.FROZEN
+    learned = learner_step(learner, trail, inverse, signals, learns and fence.pause == 0)
+    if learns:
+        fence_step(fence, inverse, learner, trail, signals, learned)
+        proof_step(state.proof, learner, learned)
+    acts = state.proof.proved and signals.learning != Learning.SHADOW
+    rests = _look_ahead(state, signals)
+    net = inverse.net if acts else inverse.tuned
+    feedforward = _fenced(inverse, signals, _feedforward(state, signals, net, rests))
+
+    if state.tuned and acts and learns and (learned or (fence.pause > 0 and not rests)):
+        doubt = (learner.noise / TRUSTED_NOISE) ** 2 + UNCLEAR / learner.clarity if learned else 0.0
+        feedback.integral *= 1.0 - HANDOVER / (1.0 + doubt)
     integral = feedback.integral
-    correction = state.correction = feedback_step(feedback, signals, 0, state.error, feedforward)
+    correction = reflex_step(state.reflex, signals, smooth_error)
+    correction += feedback_step(feedback, signals, 0, smooth_error, feedforward + correction)
+    state.correction, smoother.steady = correction, feedforward + feedback.integral
+    if state.cures_slip and not rests:
+        change = best_change(state.slip, trail, signals, feedforward + correction, smooth_error)
+        feedforward = _fenced(inverse, signals, feedforward + change)
 
     if signals.starting or not (rests and state.holds):
         hold_release(hold, error)
-    else:
-        load, breakaway = friction_cone(inverse, net, inverse.position)
-        steady = feedforward + feedback.integral + signals.gains.kp * state.error
-        if hold_step(hold, error, steady, load, breakaway):
-            feedback.integral = integral
-            correction, feedforward = 0.0, hold_command(hold, breakaway)
+    elif hold_step(hold, error, smoother.steady + signals.gains.kp * smooth_error, inverse):
+        feedback.integral = HELD_INTEGRAL * integral
+        correction = 0.0
+        feedforward = smoother.steady = hold_command(hold, inverse)
+        # The next move starts from the strain that the contact now bears.
+        basis_bear(state.basis, clip((hold.command - inverse.load) / inverse.breakaway, -1.0, 1.0))
     send(signals, 0, correction, feedforward)
     signals.rules = inverse.net.rules.count
     signals.prediction_error = identifier_step(state.identifier, signals, signals.command[0], learned)
@@ -143,15 +171,20 @@ class Adaptive(Law):
         state = self.state = allocate(ADAPTIVE)
         prepare_feedback(state["feedback"], setup)
         prepare_inverse(state["inverse"], beliefs, scales, setup.resolution, options.rules)
-        prepare_learner(state["learner"], model, setup)
+        prepare_trail(state["trail"], model, setup)
+        prepare_learner(state["learner"], state["trail"], model, scales, setup)
         prepare_hold(state["hold"], model, scales, setup)
+        prepare_smoother(state["smoother"], model, scales, setup)
+        prepare_slip(state["slip"], model)
+        gains = gains if tuned and options.reflex else replace(gains, reflex=())
+        prepare_reflex(state["reflex"], gains, scales, setup.resolution, model.noise)
+        # With no feed-forward to begin from, there is nothing to spoil.
+        state["proof"]["proved"] = options.blank or not tuned
         prepare_identifier(state["identifier"], setup)
         state["basis"]["period_s"], state["fence"]["kept"] = setup.period_s, state["inverse"]["net"]
-        fill(state["slip"], tick_distance=scales.tick_distance, tick_speed=model.gain * setup.period_s)
         fill(
             state,
             lead=lead_ticks(model.lag_s, setup.period_s),
-            play=PLAY * (setup.resolution + 2.0 * model.noise),
             tuned=tuned,
             # Friction can hold the axis only if there is some, and it is known.
             holds=tuned and min(model.coulomb_forward, model.coulomb_backward) > 0.0,
@@ -163,10 +196,10 @@ class Adaptive(Law):
         return self.state["fence"]["kept"][self.state["fence"]["trusted"]]
 
     def learned(self) -> Learned:
-        return describe(self._trusted)
+        return describe(self._trusted, self.state["proof"])
 
     def restore(self, learned: Learned, same_origin: bool) -> None:
-        rebuild(self.state["inverse"], learned, same_origin)
+        rebuild(self.state["inverse"], self.state["proof"], learned, same_origin)
         self.state["fence"]["kept"] = self.state["inverse"]["net"]
 
     def friction_curve(self, speeds: Floats) -> Floats:

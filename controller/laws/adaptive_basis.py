@@ -28,20 +28,26 @@ class Term(enum.IntEnum):
     SPRING = 6
     DEAD_ZONE = 7
     ASYMMETRY = 8
+    # What repeats along the position: in the friction, and in the load.
+    RIPPLE_SINE = 9
+    RIPPLE_COSINE = 10
+    COGGING_SINE = 11
+    COGGING_COSINE = 12
     # Friction. The kinds after COULOMB and STRIBECK are their differences from that one.
-    COULOMB = 9
-    COULOMB_RIGID = 10
-    COULOMB_SHORT = 11
-    COULOMB_LONG = 12
-    STRIBECK = 13  # Follows the speed over the pre-sliding travel, as in LuGre,
-    STRIBECK_PROMPT = 14  # or at once.
-    STRIBECK_WIDE = 15
-    DAMPING = 16  # How far a contact turns over in this tick.
-    DAMPING_LONG = 17
-    DAMPING_STRIBECK = 18
+    COULOMB = 13
+    COULOMB_RIGID = 14
+    COULOMB_SHORT = 15
+    COULOMB_LONG = 16
+    STRIBECK = 17  # Follows the speed over the pre-sliding travel, as in LuGre,
+    STRIBECK_PROMPT = 18  # or at once.
+    STRIBECK_WIDE = 19
+    DAMPING = 20  # How far a contact turns over in this tick.
+    DAMPING_LONG = 21
+    DAMPING_STRIBECK = 22
 
 
 TERMS = len(Term)
+RIPPLE_TERMS = (Term.RIPPLE_SINE, Term.RIPPLE_COSINE, Term.COGGING_SINE, Term.COGGING_COSINE)
 
 BASIS = layout(
     period_s=float,
@@ -62,9 +68,21 @@ BASIS = layout(
 
 
 @kernel
-def basis_rest(basis: Record) -> None:
-    """Let go of every contact."""
-    basis.usual = basis.rigid = basis.short = basis.long = basis.stribeck = 0.0
+def basis_bear(basis: Record, share: float) -> None:
+    """Strain every contact to `share` of its breakaway."""
+    basis.usual = basis.rigid = basis.short = basis.long = basis.stribeck = share
+
+
+@kernel
+def basis_ease(basis: Record, most: float) -> None:
+    """Relax the contacts, if they bear more than the share `most`."""
+    if abs(basis.usual) > most:
+        factor = most / abs(basis.usual)
+        basis.usual *= factor
+        basis.rigid *= factor
+        basis.short *= factor
+        basis.long *= factor
+        basis.stribeck *= factor
 
 
 @kernel

@@ -53,13 +53,17 @@ def _trust(fence: Record, inverse: Record, net: Record) -> None:
 
 
 @kernel
-def fence_step(fence: Record, inverse: Record, learner: Record, signals: Record, learned: bool) -> None:
+def fence_step(
+    fence: Record, inverse: Record, learner: Record, trail: Record, signals: Record, learned: bool
+) -> None:
     """Call after each `learner_step`, and allow no learning while `pause` is positive."""
     trusted = fence.kept[fence.trusted]
     straining = False
-    if learner.step == 0.0:
-        load, breakaway = friction_cone(inverse, trusted, signals.position[0])
-        hard = abs(signals.command[0] - load) > JAM_BREAKAWAYS * max(breakaway, inverse.friction)
+    if trail.step == 0.0:
+        friction_cone(inverse, trusted, signals.position[0])
+        hard = abs(signals.command[0] - inverse.load) > JAM_BREAKAWAYS * max(
+            inverse.breakaway, inverse.friction
+        )
         straining = hard or abs(signals.command[0]) >= signals.command_limit
     fence.jammed_ticks = fence.jammed_ticks + 1 if straining and not signals.starting else 0
     fence.pause = PAUSE_TICKS if fence.jammed_ticks >= JAM_TICKS else max(fence.pause - 1, 0)
@@ -78,6 +82,6 @@ def fence_step(fence: Record, inverse: Record, learner: Record, signals: Record,
         _trust(fence, inverse, inverse.tuned if worse else trusted)
         fence.fallbacks += worse
         learner_restart(learner)
-    elif fence.since_kept >= KEEP_TICKS and learner.step != 0.0:
+    elif fence.since_kept >= KEEP_TICKS and trail.step != 0.0:
         _copy(trusted, inverse.net)
         fence.trusted, fence.since_kept = 1 - fence.trusted, 0

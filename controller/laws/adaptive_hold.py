@@ -17,11 +17,19 @@ from stiction.records import Record, fill, layout
 
 # Dwells are often shorter than this many ticks, and then not worth the taps' noise. A large error waits less.
 PATIENCE = 98.0
-HURRY = 5.8
-LEAN = 0.5  # The share of the error that leaning takes out in a cycle.
-SOFT_AT = 0.25  # A contact counts as half soft if its travel is this many tick distances.
-MOST_LEAN = 0.86  # Of the breakaway command, on the softest contact.
-TAP_SHARE = 0.6  # Of the error, that a tap is meant to take out.
+HURRY = 12.6
+SOFT_AT = 0.8  # A contact counts as half soft if its travel is this many tick distances.
+# The feedback damps a very soft contact, and so stays in charge for up to this many ticks.
+SOFT_TICKS = 150.0
+SOFT_POWER = 11.0
+# At rest, a rigid contact needs none of its friction fed forward, and others their softness times this.
+SOFT_REST = 1.29
+LEAN = 1.47  # The share of the error that leaning would take out in a cycle.
+# Leaning goes up to this share of the running friction for each of softness, and never so far that an axis
+# that has broken away would slide on.
+LEAN_SOFT = 1.59
+MOST_LEAN = 0.71
+TAP_SHARE = 0.362  # Of the error, that a tap is meant to take out.
 SHIFT = 0.03  # Of the friction, by which a tap moves the centre,
 MOST_SHIFT = 0.5  # and of the breakaway command, by which all may.
 # After so many taps the tolerance widens, so that a rig that cannot be placed is left in peace.
@@ -34,6 +42,8 @@ HOLD = layout(
     tick_distance=float,
     stiffness=float,  # Of the contact, in command.
     softness=float,  # From 0 for a rigid contact to 1.
+    rest_share=float,
+    soft_ticks=float,
     tolerance=float,
     stillness=float,  # How far an axis that is stuck may still seem to move.
     reach=float,  # How far it may be pushed off before the feedback takes over.
@@ -66,19 +76,22 @@ HOLD = layout(
 def prepare_hold(hold: Record, model: MotorModel, scales: Scales, setup: LawSetup) -> None:
     """Fill a zeroed `HOLD`."""
     count = max(setup.resolution, 1e-3 * scales.tick_distance)
-    lag_ticks, softness = int(model.lag_s / setup.period_s), scales.travel / scales.tick_distance
+    lag_ticks, give = int(model.lag_s / setup.period_s), scales.travel / scales.tick_distance
+    softness = give / (give + SOFT_AT)
     stillness = count + 4.0 * model.noise + model.presliding
     fill(
         hold,
         friction=scales.friction,
         tick_distance=scales.tick_distance,
         stiffness=scales.friction / scales.travel,
-        softness=softness / (softness + SOFT_AT),
+        softness=softness,
+        rest_share=SOFT_REST * softness,
+        soft_ticks=SOFT_TICKS * softness**SOFT_POWER,
         tolerance=count + 0.5 * model.noise,
         stillness=stillness,
         reach=3.0 * stillness + 1.5 * scales.tick_distance,
         still_after=lag_ticks + 3,
-        cycle=lag_ticks + round(clip(10.0 * math.sqrt(softness), 7.0, 100.0)),
+        cycle=lag_ticks + round(clip(10.0 * math.sqrt(give), 7.0, 100.0)),
     )
 
 
@@ -91,8 +104,11 @@ def hold_release(hold: Record, error: float) -> None:
 
 
 @kernel
-def hold_step(hold: Record, error: float, steady: float, load: float, breakaway: float) -> bool:
-    """While the reference rests: whether to take over from the feedback, whose `steady` command is given."""
+def hold_step(hold: Record, error: float, steady: float, cone: Record) -> bool:
+    """While the reference rests: whether to take over from the feedback, whose `steady` command is given.
+
+    `cone` is the inverse model, after `friction_cone`.
+    """
     hold.ticks += 1
     hold.mean_error += (0.05 if hold.holding and hold.parked else 3.0 / hold.cycle) * (
         error - hold.mean_error
@@ -109,13 +125,14 @@ def hold_step(hold: Record, error: float, steady: float, load: float, breakaway:
     # Within backlash the feedback can buzz, and the axis is then never still until it is let go.
     buzzing = hold.ticks > PATIENCE and hold.escapes == 0 and abs(error) < hold.reach
     near = abs(error) < FARTHEST * hold.tick_distance + hold.reach
-    if not (buzzing or (near and hold.still_ticks >= hold.still_after * (1 + min(hold.escapes, 5)))):
+    still = hold.still_ticks >= hold.still_after * (1 + min(hold.escapes, 5))
+    if hold.ticks < hold.soft_ticks or not (buzzing or (near and still)):
         return False
     # An axis that has escaped bears a load that the model does not know, and the feedback has found.
-    hold.centre = steady if hold.escapes else load
-    most = _most_lean(hold, breakaway)
+    hold.centre = steady if hold.escapes else cone.load
+    most = _most_lean(hold, cone)
     hold.command = clip(steady, hold.centre - most, hold.centre + most)
-    hold.threshold[0] = hold.threshold[1] = (0.2 if hold.escapes else 0.9) * breakaway
+    hold.threshold[0] = hold.threshold[1] = (0.2 if hold.escapes else 0.9) * cone.breakaway
     hold.wait = max(int(PATIENCE / (1.0 + HURRY * abs(error) / hold.reach)) - hold.ticks, hold.still_after)
     hold.holding, hold.parked, hold.closest, hold.shifted = True, False, abs(error), 0.0
     hold.direction, hold.calm, hold.misses = 0.0, 0, 0
@@ -123,12 +140,12 @@ def hold_step(hold: Record, error: float, steady: float, load: float, breakaway:
 
 
 @kernel
-def _most_lean(hold: Record, breakaway: float) -> float:
-    return float(MOST_LEAN * hold.softness * breakaway / (1 + hold.escapes))
+def _most_lean(hold: Record, cone: Record) -> float:
+    return float(min(LEAN_SOFT * hold.softness, MOST_LEAN) * cone.running / (1 + hold.escapes))
 
 
 @kernel
-def hold_command(hold: Record, breakaway: float) -> float:
+def hold_command(hold: Record, cone: Record) -> float:
     """This tick's command, while `hold_step` says so."""
     error = hold.mean_error
     tolerance = hold.tolerance * (1.0 + max(hold.taps - MOST_TAPS, 0) / 20.0)
@@ -137,10 +154,10 @@ def hold_command(hold: Record, breakaway: float) -> float:
     if hold.parked:
         return float(hold.command)
     hold.wait -= 1
-    most, direction = _most_lean(hold, breakaway), math.copysign(1.0, error)
+    most, direction = _most_lean(hold, cone), math.copysign(1.0, error)
     if hold.direction:
         if hold.wait <= 0:
-            _judge_tap(hold, breakaway)
+            _judge_tap(hold, cone.breakaway)
     elif direction * (hold.command - hold.centre) < 0.999 * most and hold.softness > 0.05:
         leaning = clip(LEAN * hold.stiffness * error, -2.0 * most, 2.0 * most) / hold.cycle
         hold.command = clip(hold.command + leaning, hold.centre - most, hold.centre + most)

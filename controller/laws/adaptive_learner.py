@@ -2,7 +2,7 @@
 
 import math
 
-from stiction.controller.laws.adaptive_basis import BASIS, TERMS, Term, basis_rest
+from stiction.controller.laws.adaptive_basis import BASIS, TERMS, Term, basis_bear
 from stiction.controller.laws.adaptive_model import (
     MOST_RULE,
     PER_RULE,
@@ -13,48 +13,54 @@ from stiction.controller.laws.adaptive_model import (
 )
 from stiction.controller.laws.adaptive_observer import (
     LEARNED,
+    OBSERVER,
     TUNED,
     WEIGHTS,
     observer_correct,
-    observer_layout,
     observer_predict,
     observer_remove,
     observer_restart,
     prepare_observer,
 )
-from stiction.controller.laws.interface import NOW, WINDOW, LawSetup
+from stiction.controller.laws.adaptive_prior import Scales
+from stiction.controller.laws.adaptive_trail import acting
+from stiction.controller.laws.interface import NOW, LawSetup
 from stiction.controller.laws.tuning import MotorModel
 from stiction.controller.learners.ekf import ekf_drift, ekf_output, ekf_remove, ekf_update, ekf_widen
 from stiction.controller.learners.rules import rules_remove
 from stiction.controller.learners.safis import safis_grow, safis_place, safis_predict
 from stiction.kernel import clip, kernel
-from stiction.records import Record, fill, layout
+from stiction.records import Record, layout
 
-HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.66  # The axis is within this of the middle of its count.
+# Motion teaches only if of late it has been faster, a tick, than so many flickers plus tick distances.
+SLOWEST = 1.2
+SLOWEST_TICK = 0.04
+PACE_KEPT = 0.98  # Of that speed, in a tick.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.038
-CREEP_DOUBT = 0.32  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.83
-TURN_DOUBT = 6.3  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.58  # Stuck when the model says that it should move.
-JITTER_DOUBT = 0.052  # These two are shares of the command's change, since the lag is not steady,
-MOTION_DOUBT = 0.023  # and of the command that goes into inertia and drag.
+DOUBT = 0.0821
+CREEP_DOUBT = 0.414  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.291
+TURN_DOUBT = 18.8  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.0283  # Stuck when the model says that it should move.
+JITTER_DOUBT = 0.15  # These two are shares of the command's change, since the lag is not steady,
+MOTION_DOUBT = 0.0334  # and of the command that goes into inertia and drag.
+JERK_DOUBT = 0.73  # Of the change in the command for inertia, whose timing a sharp corner blurs.
+CLEAR_DOUBT = 0.313  # A tick with this much is half clear.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
-NOISE_PACE = 0.016
-LEAST_NOISE = 0.016
-MOST_NOISE = 200.0
-OUTLIER = 3.7  # Standard deviations, beyond which a surprise counts less and less.
+NOISE_PACE = 0.00493
+LEAST_NOISE = 0.0111
+MOST_NOISE = 175.0
+OUTLIER = 4.15  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
-LEVEL_DRIFT = 0.0031
-LOAD_DRIFT = 0.00069
+LEVEL_DRIFT = 0.00328
+LOAD_DRIFT = 0.000249
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.044
-ALARM_AT = 1.3
-LEVEL_ALARM = 0.35
-LOAD_ALARM = 0.014
+ALARM_PACE = 0.0665
+ALARM_AT = 0.937
+LEVEL_ALARM = 0.0684
+LOAD_ALARM = 0.00454
 
 # Weights return to the tuning's at this pace. Those that can stand in for each other would else drift apart.
 RETURN = 2e-5
@@ -64,31 +70,25 @@ COARSENING = 1.07  # Of the rules' spacing, each time that one has to make room 
 
 LEARNER = layout(
     basis=BASIS,
-    observer=observer_layout(TERMS + RULES * PER_RULE),
-    delay=int,  # The lag's whole ticks,
-    part=float,  # and the rest.
-    flicker=float,
-    resolution=float,
-    age=int,  # Ticks since the restart.
-    obeyed=int,  # Ticks since the guard last changed the command.
-    commands=(float, HISTORY),
-    # The likeliest path: as like the reference as the counts allow. `NOW + 1` is this sample.
-    path=(float, WINDOW),
-    step=float,  # Its last.
+    observer=OBSERVER,
+    slowest=float,
+    pace=float,  # The reference's greatest step of late.
     noise=float,
     bias=float,  # The running mean of the surprises.
     # Out, in standard deviations: how far each model was from foretelling the error.
     surprise=float,
     tuned_surprise=float,
+    varies=bool,  # Out: the reference's speed is changing.
+    clarity=float,  # Out: from 0 for a tick that is all doubt, to 1.
 )
 
 
-def prepare_learner(learner: Record, model: MotorModel, setup: LawSetup) -> None:
+def prepare_learner(
+    learner: Record, trail: Record, model: MotorModel, scales: Scales, setup: LawSetup
+) -> None:
     """Fill a zeroed `LEARNER`."""
     prepare_observer(learner["observer"], model, setup)
-    delay, part = divmod(model.lag_s / setup.period_s, 1.0)
-    flicker = FLICKER_COUNTS * setup.resolution + 2.0 * model.noise
-    fill(learner, delay=min(delay, HISTORY - 2), part=part, flicker=flicker, resolution=setup.resolution)
+    learner["slowest"] = SLOWEST * trail["flicker"] + SLOWEST_TICK * scales.tick_distance
     learner["basis"]["period_s"] = setup.period_s
 
 
@@ -96,41 +96,22 @@ def prepare_learner(learner: Record, model: MotorModel, setup: LawSetup) -> None
 def learner_restart(learner: Record) -> None:
     """Forget the recent past, after a gap in it or a change of model."""
     observer_restart(learner.observer)
-    learner.age, learner.bias = 0, 0.0
+    learner.bias = 0.0
 
 
 @kernel
-def learner_follow(learner: Record, signals: Record) -> None:
-    """Take in this tick's sample, and what became of the last command."""
-    path, reference, position = learner.path, signals.reference[0], signals.position[0]
-    if signals.starting:
-        basis_rest(learner.basis)
-        learner.noise = 1.0
-    wanted = reference[NOW] - reference[NOW - 1]
-    if signals.starting or signals.elapsed_ticks != 1:
-        learner_restart(learner)
-        path[NOW], path[NOW + 1] = position - 2.0 * wanted, position - wanted
-    learner.age += 1
-    learner.commands[learner.age % HISTORY] = signals.applied[0]
-    learner.obeyed = learner.obeyed + 1 if signals.applied[0] == signals.command[0] else 0
-
-    path[NOW - 1], path[NOW] = path[NOW], path[NOW + 1]
-    path[NOW + 1] = clip(path[NOW] + wanted, position - learner.flicker, position + learner.flicker)
-    learner.step = path[NOW + 1] - path[NOW]
-    bend = reference[NOW + 1] - reference[NOW] - wanted
-    path[NOW + 2] = path[NOW + 1] + (learner.step + bend if learner.step else 0.0)
-
-
-@kernel
-def learner_step(learner: Record, inverse: Record, signals: Record, allowed: bool) -> bool:
+def learner_step(learner: Record, trail: Record, inverse: Record, signals: Record, allowed: bool) -> bool:
     """Judge the last tick, and learn from it if that is `allowed` and it has something to teach."""
-    if learner.age < learner.delay + 4:
+    if signals.starting:
+        basis_bear(learner.basis, 0.0)
+        learner.noise, learner.pace = 1.0, 0.0
+    if not trail.ready:
+        learner_restart(learner)
         return False
-    net, observer, path, reference = inverse.net, learner.observer, learner.path, signals.reference[0]
-    ekf, period_s = net.ekf, learner.basis.period_s
-    newer = learner.commands[(learner.age - learner.delay) % HISTORY]
-    older = learner.commands[(learner.age - learner.delay - 1) % HISTORY]
-    command = newer + learner.part * (older - newer)
+    net, observer, path, reference = inverse.net, learner.observer, trail.path, signals.reference[0]
+    ekf, period_s = net.ekf, trail.period_s
+    newer, older = acting(trail, trail.commands)
+    command = newer + trail.part * (older - newer)
 
     # The observer works on the error, so the linear terms are the reference's, and free of noise.
     wanted = reference[NOW] - reference[NOW - 1]
@@ -138,9 +119,17 @@ def learner_step(learner: Record, inverse: Record, signals: Record, allowed: boo
     inverse.position = 0.5 * (path[NOW] + path[NOW + 1])
     inverse.speed = (0.75 * wanted + 0.125 * (before + after)) / period_s
     inverse.acceleration = 0.5 * (after - before) / period_s**2
-    output = inverse_terms(inverse, net, learner.basis, path, 0.0, 1.0)
+    output = inverse_terms(inverse, net, learner.basis, path, 0.0)
     output += dead_zone(inverse, net, command)
-    learns = allowed and signals.fresh and wanted != 0.0 and learner.obeyed > learner.delay + 1
+    learner.varies = abs(after - before) > 1e-6 * abs(wanted)
+    learner.pace = max(PACE_KEPT * learner.pace, abs(wanted))
+    learns = (
+        allowed
+        and signals.fresh
+        and wanted != 0.0
+        and learner.pace > learner.slowest
+        and trail.obeyed > trail.delay + 1
+    )
     if learns and _tend_rules(learner, net):
         output = safis_predict(net)
     inverse_gradient(inverse, learner.basis)
@@ -152,8 +141,11 @@ def learner_step(learner: Record, inverse: Record, signals: Record, allowed: boo
     moving = (
         ekf.weight[Term.INERTIA.value] * inverse.acceleration + ekf.weight[Term.VISCOUS.value] * inverse.speed
     )
-    doubt = _doubt(learner, command - output + moving) * inverse.friction**2
+    doubt = _doubt(learner, trail, command - output + moving) * inverse.friction**2
     doubt += (JITTER_DOUBT * (newer - older)) ** 2 + (MOTION_DOUBT * moving) ** 2
+    jerk = ekf.weight[Term.INERTIA.value] * (after - 2.0 * wanted + before) / period_s**2
+    doubt += (JERK_DOUBT * jerk) ** 2
+    learner.clarity = 1.0 / (1.0 + doubt / (CLEAR_DOUBT * inverse.friction) ** 2)
     observer_predict(observer, channels, newer, older, doubt)
     if not signals.fresh:
         return False
@@ -171,15 +163,15 @@ def learner_step(learner: Record, inverse: Record, signals: Record, allowed: boo
 
 
 @kernel
-def _doubt(learner: Record, surplus: float) -> float:
+def _doubt(learner: Record, trail: Record, surplus: float) -> float:
     """The last tick's doubt, squared. `surplus` is the command beyond the model's friction and load."""
     basis = learner.basis
     if basis.least_speed * basis.most_speed > 0.0:
         least = min(abs(basis.least_speed), abs(basis.most_speed))
-        blur = basis.most_speed - basis.least_speed + CREEP_COUNTS * learner.resolution / basis.period_s
+        blur = basis.most_speed - basis.least_speed + CREEP_COUNTS * trail.resolution / basis.period_s
         extra = CREEP_DOUBT * blur / (least + blur)
     else:
-        extra = STUCK_DOUBT if learner.step == 0.0 and surplus * basis.usual > 0.0 else TURN_DOUBT
+        extra = STUCK_DOUBT if trail.step == 0.0 and surplus * basis.usual > 0.0 else TURN_DOUBT
     return float(learner.noise * DOUBT**2 + extra**2)
 
 

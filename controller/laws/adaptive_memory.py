@@ -3,11 +3,11 @@
 import msgspec
 import numpy as np
 
-from stiction.controller.laws.adaptive_basis import TERMS, Term
+from stiction.controller.laws.adaptive_basis import RIPPLE_TERMS, TERMS, Term
 from stiction.controller.laws.adaptive_model import MOST_RULE, PER_RULE, RULES
 from stiction.controller.laws.interface import Learned
 from stiction.records import Record, fill
-from stiction.settings import Positive, Settings
+from stiction.settings import NonNegative, Positive, Settings
 
 
 class Rule(Settings, frozen=True, kw_only=True):
@@ -20,10 +20,14 @@ class Memory(Settings, frozen=True, kw_only=True):
     weights: dict[str, float]
     spacing: Positive
     rules: list[Rule]
+    # The state of `adaptive_proof`.
+    proved: bool = True
+    busy: NonNegative = 0.0
+    evidence: NonNegative = 0.0
 
 
-def describe(net: Record) -> Learned:
-    """`net` as plain JSON values."""
+def describe(net: Record, proof: Record) -> Learned:
+    """`net` and its `proof` as plain JSON values."""
     weight, rules = net["ekf"]["weight"], net["rules"]
     pairs = zip(
         rules["centre"][: rules["count"], 0].tolist(),
@@ -34,24 +38,26 @@ def describe(net: Record) -> Learned:
         weights={term.name.lower(): float(weight[term]) for term in Term},
         spacing=float(rules["threshold"]),
         rules=[Rule(position=at, load=load, friction=friction) for at, (load, friction) in pairs],
+        **{name: proof[name].item() for name in proof.dtype.names},
     )
     learned: Learned = msgspec.to_builtins(memory)
     return learned
 
 
-def rebuild(inverse: Record, learned: Learned, same_origin: bool) -> None:
-    """Set `inverse.net` to what `describe` gave, or raise `ValueError` and leave it alone."""
+def rebuild(inverse: Record, proof: Record, learned: Learned, same_origin: bool) -> None:
+    """Set `inverse.net` and `proof` to what `describe` gave, or raise `ValueError` and leave them alone."""
     memory = msgspec.convert(learned, Memory)
     rules = np.array([msgspec.structs.astuple(rule) for rule in memory.rules]).reshape(-1, 1 + PER_RULE)
     tuned = inverse["tuned"]["ekf"]["weight"][:TERMS]
     weight = np.array([memory.weights.get(term.name.lower(), tuned[term]) for term in Term])
     if len(rules) > RULES or not np.isfinite([memory.spacing, *weight, *rules.ravel()]).all():
         raise ValueError("it has too many rules, or a number that is not finite")
+    fill(proof, proved=memory.proved or proof["proved"], busy=memory.busy, evidence=memory.evidence)
     inverse["net"] = inverse["tuned"]
     net, ekf = inverse["net"], inverse["net"]["ekf"]
     if not same_origin:
         # The rules share in the level and the load, so those mean nothing without them.
-        placed = [Term.LEVEL, Term.LOAD, Term.SPRING]
+        placed = [Term.LEVEL, Term.LOAD, Term.SPRING, *RIPPLE_TERMS]
         weight[placed], rules = tuned[placed], rules[:0]
     ekf["weight"][:TERMS] = weight.clip(inverse["low"], inverse["high"])
     if count := len(rules) if np.isfinite(net["rules"]["grow_above"]) else 0:

@@ -1,10 +1,12 @@
 """The `adaptive` law's inverse model: a SAFIS network from a path to the command that follows it.
 
     command = inertia*a + viscous*v + load + spring*q + dead_zone*sign(command) + (1 + level)*friction
+              + ripple(q)*friction + cogging(q)
               + sum over rules of share(q) * (rule's load + rule's friction * friction)
 
-`friction` is the weighted sum of the terms in `adaptive_basis`. The rules lie along the position, and
-take what changes with it: ripple, gravity, a tight spot.
+`friction` is the weighted sum of the terms in `adaptive_basis`. Ripple and cogging are sines of the period
+that `tune` found. The rules lie along the position, and take what else changes with it, such as gravity
+or a tight spot.
 """
 
 import math
@@ -28,17 +30,17 @@ RULES = 20
 PER_RULE = 2
 MOST_RULE = 0.5  # The bound on each of a rule's weights, in command.
 # Standard deviations of a new rule's weights, as shares of the running friction.
-RULE_LOAD_SPREAD = 0.26
-RULE_FRICTION_SPREAD = 0.091
+RULE_LOAD_SPREAD = 0.144
+RULE_FRICTION_SPREAD = 0.0646
 # Each weight regains this share of its first variance in a tick.
-DRIFT = 4e-5
-RULE_DRIFT = 5e-7
-FINEST_COUNTS = 130.0  # Rules are never closer than this.
-OVERLAP = 0.81
+DRIFT = 8.85e-06
+RULE_DRIFT = 4.89e-07
+FINEST_COUNTS = 115.0  # Rules are never closer than this.
+OVERLAP = 1.24
 # The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
 REFINING = 0.99997
 # The dead zone's term turns over within this share of the running friction.
-DEAD_BAND = 0.085
+DEAD_BAND = 0.104
 
 NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 
@@ -50,6 +52,7 @@ INVERSE = layout(
     friction=float,
     travel=float,
     stribeck_speed=float,
+    ripple_rate=float,
     # In: the stretch of path to be followed.
     position=float,
     speed=float,
@@ -57,6 +60,10 @@ INVERSE = layout(
     # Out:
     sliding=float,  # All friction, before the level and the rules.
     tuned_output=float,
+    # Out of `friction_cone`, in command:
+    load=float,  # Midway between breaking away each way,
+    breakaway=float,  # its distance from each,
+    running=float,  # and from what keeps the axis sliding.
 )
 
 
@@ -67,6 +74,7 @@ def prepare_inverse(
     mean, spread, low, high = np.array([beliefs[term] for term in Term]).T
     fill(inverse, low=low, high=high)
     fill(inverse, friction=scales.friction, travel=scales.travel, stribeck_speed=scales.stribeck_speed)
+    inverse["ripple_rate"] = scales.ripple_rate
     net, spacing = inverse["net"], FINEST_COUNTS * (resolution or scales.tick_distance)
     growth = SafisSettings(
         max_distance=spacing,
@@ -92,13 +100,8 @@ def prepare_inverse(
 
 
 @kernel
-def inverse_terms(
-    inverse: Record, net: Record, basis: Record, path: Floats, ticks: float, share: float
-) -> float:
-    """Move `basis` along `path`, and set the inputs of `net`, with `share` of the friction.
-
-    Returns the command without the dead zone.
-    """
+def inverse_terms(inverse: Record, net: Record, basis: Record, path: Floats, ticks: float) -> float:
+    """Move `basis` along `path`, and set the inputs of `net`. Returns the command without the dead zone."""
     terms, weight, tuned = net.common, net.ekf.weight, inverse.tuned.ekf.weight
     basis.per_travel = math.exp(-weight[Term.TRAVEL.value]) / inverse.travel
     basis.per_stribeck_speed = math.exp(-weight[Term.STRIBECK_SPEED.value]) / inverse.stribeck_speed
@@ -106,13 +109,17 @@ def inverse_terms(
     level = 1.0 + weight[Term.LEVEL.value]
     sliding = tuned_output = 0.0
     for term in range(Term.COULOMB.value, TERMS):
-        sliding += share * weight[term] * terms[term]
-        tuned_output += share * tuned[term] * terms[term]
-        terms[term] *= share * level
+        sliding += weight[term] * terms[term]
+        tuned_output += tuned[term] * terms[term]
+        terms[term] *= level
     net.input[0], net.term[0] = inverse.position, level * sliding / inverse.friction
     terms[Term.LOAD.value], terms[Term.SPRING.value] = 1.0, inverse.position
     terms[Term.INERTIA.value], terms[Term.VISCOUS.value] = inverse.acceleration, inverse.speed
     terms[Term.ASYMMETRY.value], terms[Term.DEAD_ZONE.value] = abs(net.term[0]), 0.0
+    angle = inverse.ripple_rate * inverse.position
+    sine, cosine = math.sin(angle), math.cos(angle)
+    terms[Term.RIPPLE_SINE.value], terms[Term.RIPPLE_COSINE.value] = sine * net.term[0], cosine * net.term[0]
+    terms[Term.COGGING_SINE.value], terms[Term.COGGING_COSINE.value] = sine, cosine
     for term in range(Term.COULOMB.value):
         tuned_output += tuned[term] * terms[term]
     inverse.sliding = sliding + weight[Term.ASYMMETRY.value] * abs(sliding) / inverse.friction
@@ -141,17 +148,25 @@ def inverse_gradient(inverse: Record, basis: Record) -> None:
 
 
 @kernel
-def friction_cone(inverse: Record, net: Record, position: float) -> tuple[float, float]:
-    """The command midway between breaking away each way at `position`, and its distance from each."""
+def friction_cone(inverse: Record, net: Record, position: float) -> None:
+    """Set the commands at which `net` expects the axis to start and to stop, at `position`."""
     weight, rules = net.ekf.weight, net.rules
     net.input[0] = position
     rules_fire(rules, net.input)
     load, scale = weight[Term.LOAD.value] + weight[Term.SPRING.value] * position, 1.0
+    sine, cosine = math.sin(inverse.ripple_rate * position), math.cos(inverse.ripple_rate * position)
+    load += weight[Term.COGGING_SINE.value] * sine + weight[Term.COGGING_COSINE.value] * cosine
+    scale += (
+        weight[Term.RIPPLE_SINE.value] * sine + weight[Term.RIPPLE_COSINE.value] * cosine
+    ) / inverse.friction
     for rule in range(rules.count):
         load += rules.share[rule] * weight[safis_place(net, rule)]
         scale += rules.share[rule] * weight[safis_place(net, rule) + 1] / inverse.friction
-    friction = (1.0 + weight[Term.LEVEL.value]) * (weight[Term.COULOMB.value] + weight[Term.STRIBECK.value])
-    return float(load), float(max(scale * friction + weight[Term.DEAD_ZONE.value], 0.5 * inverse.friction))
+    level = 1.0 + weight[Term.LEVEL.value]
+    running, fall = level * weight[Term.COULOMB.value], level * weight[Term.STRIBECK.value]
+    inverse.load = load + weight[Term.ASYMMETRY.value] * (running + fall) / inverse.friction
+    inverse.running = max(scale * running + weight[Term.DEAD_ZONE.value], 0.3 * inverse.friction)
+    inverse.breakaway = inverse.running + max(scale * fall, 0.0)
 
 
 def steady_commands(inverse: Record, net: Record, speeds: Floats) -> Floats:

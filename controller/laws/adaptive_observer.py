@@ -6,11 +6,13 @@ command and once for each weight's signal (Friedland's two-stage filter), and it
 linear in the weights. No position is ever differenced twice.
 """
 
+from stiction.controller.laws.adaptive_basis import TERMS
+from stiction.controller.laws.adaptive_model import PER_RULE, RULES
 from stiction.controller.laws.interface import LawSetup
 from stiction.controller.laws.linear import sampled
 from stiction.controller.laws.tuning import MotorModel
 from stiction.kernel import kernel
-from stiction.records import Layout, Record, fill, layout
+from stiction.records import Record, fill, layout
 
 # The channels. The first two see the command and the error: for the learned model and for the tuning's.
 LEARNED, TUNED, WEIGHTS = range(3)
@@ -18,20 +20,19 @@ LEARNED, TUNED, WEIGHTS = range(3)
 UNKNOWN = 1e8
 
 
-def observer_layout(weights: int) -> Layout:
-    channels = (float, WEIGHTS + weights)
-    return layout(
-        free=(float, (2, 2)),
-        new=(float, 2),
-        old=(float, 2),
-        measurement_variance=float,
-        push=channels,  # In: each signal's mean over the last tick.
-        position=channels,
-        speed=channels,
-        position_variance=float,
-        covariance=float,
-        speed_variance=float,
-    )
+_CHANNELS = (float, WEIGHTS + TERMS + RULES * PER_RULE)
+OBSERVER = layout(
+    free=(float, (2, 2)),
+    new=(float, 2),
+    old=(float, 2),
+    measurement_variance=float,
+    push=_CHANNELS,  # In: each signal's mean over the last tick.
+    position=_CHANNELS,
+    speed=_CHANNELS,
+    position_variance=float,
+    covariance=float,
+    speed_variance=float,
+)
 
 
 def prepare_observer(observer: Record, model: MotorModel, setup: LawSetup) -> None:

@@ -13,25 +13,27 @@ from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.083
-LOAD_SPREAD = 0.097
-STRIBECK_SPEED_SPREAD = 0.2
-TRAVEL_SPREAD = 1.6
-INERTIA_SPREAD = 0.15
-DEAD_ZONE_SPREAD = 0.062
-ASYMMETRY_SPREAD = 0.065
-RIGID_SPREAD = 0.36
-SHORT_SPREAD = 0.36
-LONG_SPREAD = 0.017
-STRIBECK_SPREAD = 0.044
-STRIBECK_OWN_SPREAD = 0.24  # Of the Stribeck term itself.
-WIDE_SPREAD = 0.019
-DAMPING_SPREAD = 0.21  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.078
+LEVEL_SPREAD = 0.0612
+LOAD_SPREAD = 0.0877
+STRIBECK_SPEED_SPREAD = 0.331
+TRAVEL_SPREAD = 0.597
+INERTIA_SPREAD = 0.1
+DEAD_ZONE_SPREAD = 0.0433
+ASYMMETRY_SPREAD = 0.0942
+RIGID_SPREAD = 0.182
+SHORT_SPREAD = 1.06
+LONG_SPREAD = 0.196
+STRIBECK_SPREAD = 0.0303
+STRIBECK_OWN_SPREAD = 0.579  # Of the Stribeck term itself.
+RIPPLE_SPREAD = 0.316
+COGGING_SPREAD = 0.101
+WIDE_SPREAD = 0.0168
+DAMPING_SPREAD = 0.309  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.171
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
 BOX = 11.0
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.00073
+RIGID_TRAVEL = 0.000122
 
 
 class Belief(NamedTuple):
@@ -49,6 +51,7 @@ class Scales:
     tick_distance: float  # That friction, as an acceleration, times the period squared.
     travel: float
     stribeck_speed: float
+    ripple_rate: float  # In radians a unit.
 
 
 def guess_model(gains: Gains, period_s: float) -> MotorModel:
@@ -67,7 +70,10 @@ def scales_of(model: MotorModel, period_s: float, presliding: bool) -> Scales:
     friction = max(_coulomb(model), 0.01)
     tick_distance = model.gain * friction * period_s**2
     travel = (model.presliding or RIGID_TRAVEL * tick_distance) if presliding else 1e-9 * tick_distance
-    return Scales(friction, tick_distance, travel, model.stribeck_speed or tick_distance / period_s)
+    stribeck_speed = model.stribeck_speed or tick_distance / period_s
+    return Scales(
+        friction, tick_distance, travel, stribeck_speed, math.tau / (model.ripple_period or math.inf)
+    )
 
 
 def _coulomb(model: MotorModel) -> float:
@@ -87,6 +93,7 @@ def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
     peak = stribeck / friction
     inertia, viscous = 1.0 / model.gain, model.viscous / model.gain
     drag = viscous + 2.0 * inertia
+    repeating = friction if scales.ripple_rate else 1e-9
     return {
         Term.LEVEL: Belief(0.0, LEVEL_SPREAD, -0.8, 2.0),
         Term.LOAD: Belief(model.load, LOAD_SPREAD * friction, model.load - 1.0, model.load + 1.0),
@@ -99,6 +106,8 @@ def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
         Term.ASYMMETRY: _about(
             (model.coulomb_forward - model.coulomb_backward) / 2.0, ASYMMETRY_SPREAD * friction
         ),
+        **dict.fromkeys((Term.RIPPLE_SINE, Term.RIPPLE_COSINE), _about(0.0, RIPPLE_SPREAD * repeating)),
+        **dict.fromkeys((Term.COGGING_SINE, Term.COGGING_COSINE), _about(0.0, COGGING_SPREAD * repeating)),
         # The level already scales this one. Were both free, they would drift against each other.
         Term.COULOMB: _about(coulomb, friction - coulomb + 1e-9, 0.0),
         Term.COULOMB_RIGID: _about(0.0, RIGID_SPREAD * friction),

@@ -14,7 +14,6 @@ from stiction.controller.laws.tuning import MotorModel
 from stiction.controller.runtime.limits import Limits
 from stiction.controller.runtime.path import Path
 from stiction.sim.motor_settings import (
-    Change,
     Coupling,
     CurrentDrive,
     Encoder,
@@ -47,9 +46,6 @@ class FleetRig:
     def changed(self, *changes):
         """The same rig, with scheduled `Change`s."""
         return replace(self, plant=msgspec.structs.replace(self.plant, changes=changes))
-
-    def with_friction_rise(self, at_s):
-        return self.changed(Change(at_s=at_s, friction=FRICTION_RISE))
 
 
 class _Dice:

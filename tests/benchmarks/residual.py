@@ -34,7 +34,7 @@ def residual_step(state, signals):
     push *= (
         observer.measurement_variance**2 / (observer.measurement_variance - observer.position_variance)
     ) ** 0.5
-    if signals.time_s > 0.2 and law.learner.step != 0.0:
+    if signals.time_s > 0.2 and law.trail.step != 0.0:
         rtnn_learn(learning, clip(push * state.per_push, -1.0, 1.0) - expected)
     for i in range(STATES):
         acting.pole[i], acting.output_weight[i] = learning.pole[i], learning.output_weight[i]
@@ -52,7 +52,7 @@ class WithResidual(Adaptive):
         fill(
             state,
             law=self.state,
-            per_push=1 / self.state["slip"]["tick_distance"],
+            per_push=1 / self.state["hold"]["tick_distance"],
             full_speed=setup.speed_limit,
         )
         settings = RtnnSettings(prior=0.01, noise=0.1, spread=0.3)

@@ -89,7 +89,7 @@ def test_frozen_learns_nothing_and_shadow_does_not_act():
     found = {mode: errors(bench, law, mode) for mode, law in laws.items()}
     np.testing.assert_array_equal(found[Learning.SHADOW], found[Learning.FROZEN])
     np.testing.assert_array_equal(laws[Learning.FROZEN].friction_curve(SPEEDS), before)
-    assert 4.0 * rms(found[Learning.ON]) < rms(found[Learning.FROZEN])
+    assert 4.0 * rms(found[Learning.ON][500:]) < rms(found[Learning.FROZEN][500:])
     truth = np.where(SPEEDS > 0, 0.08, -0.068) + 16.7 * SPEEDS / 500.0
     for mode in (Learning.ON, Learning.SHADOW):
         np.testing.assert_allclose(laws[mode].friction_curve(SPEEDS), truth, atol=0.012)
@@ -232,7 +232,7 @@ def test_a_wrong_model_has_bounded_authority_and_is_dropped(seed, size, sign):
         following_error=math.inf, speed=1e9, position="none", unchecked=("stall", "runaway")
     )
     laws = [Adaptive(bench.setup()) for _ in range(2)]
-    wrong = laws[0].learned() | {"weights": {"load": bench.tuning.model.load + sign * size}}
+    wrong = laws[0].learned() | {"weights": {"load": bench.tuning.model.load + sign * size}, "proved": True}
     for law in laws:
         law.restore(wrong, same_origin=True)
     signals = first_signals(bench.tuning.gains)
@@ -283,3 +283,32 @@ def test_a_tick_allocates_nothing_while_rules_grow_and_are_pruned():
 def test_an_arm_is_refused():
     with pytest.raises(InputError, match="one axis"):
         Adaptive(msgspec.structs.replace(gearmotor().setup(), axes=3))
+
+
+def test_an_axis_that_turns_for_ever_learns_its_ripple():
+    bench = gearmotor().limited(position="none")
+    blind = msgspec.structs.replace(bench.tuning.model, ripple_period=0.0)
+    turning = Path(table=np.array([[12.0]]), speed_mode=True)
+    wander = []
+    for model in (bench.tuning.model, blind):
+        law = Adaptive(msgspec.structs.replace(bench.setup(), model=model))
+        rows = bench.run(turning, law, duration_s=30.0).rows[2000:]
+        wander.append(np.std(rows["reference"][:, 0] - rows["position"][:, 0]))
+    assert 2.0 * wander[0] < wander[1]
+
+
+@pytest.mark.parametrize("seed", [105, 118])
+def test_a_soft_contact_rests_between_moves_without_springing_back(seed):
+    bench = drawn(seed)
+    rows = bench.run(bench.path()).rows[1000:]
+    resting = rows["reference_speed"][:, 0] == 0.0
+    assert resting.sum() > 200
+    assert rms(rows["error"][resting]) < 0.15 * bench.tuning.model.presliding
+
+
+def test_friction_that_falls_within_a_tick_is_met_with_pulses():
+    bench = drawn(53)
+    cured, plain = (
+        bench.measure(bench.path(), Adaptive(bench.setup(stick_slip=on)))[0] for on in (True, False)
+    )
+    assert 2.5 * cured < plain
