@@ -18,7 +18,7 @@ def commands(bench, path, learning, law=None, duration_s=40.0):
 
 
 @pytest.mark.parametrize("name", ["holds", "creep", "saturating"])
-@pytest.mark.parametrize("seed", [2, 35])
+@pytest.mark.parametrize("seed", [35, 49])
 def test_moves_that_tell_little_leave_the_commands_as_they_are(seed, name):
     bench, path = manoeuvres(drawn(seed))[name]
     frozen = commands(bench, path, Learning.FROZEN)
