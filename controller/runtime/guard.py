@@ -316,16 +316,21 @@ def _keep_inside(guard: Record, watch: Record, odometer: Record, axis: int, comm
     # The host falls silent, or the motor's wires are swapped.
     resisted = watch.resisted if command * watch.command > 0.0 else 0.0
     unswapped = min(resisted + most_push(ahead, position, speed, push, ahead.held_s + odometer.age_s), push)
-    safe = most_push(behind, position, speed, unswapped, noticed_s)
+    mirror, fleeing = watch.mirror, speed
+    defies = mirror.gained > 0.0 and mirror.direction == ahead.sign
+    if defies:
+        # Commands that are already on their way will go on adding speed as they did.
+        gain = max(behind.sign * odometer.speed_gained[axis], 0.0)
+        fleeing += behind.sign * gain * (guard.reaction_s / guard.period_s - 1.0)
+    safe = most_push(behind, position, fleeing, unswapped, noticed_s)
     # No command that frees a stuck shaft is safe right at an end, and it must still be able to leave.
     if abs(speed) <= guard.flicker / guard.period_s:
         nudge = ahead.breakaway + ahead.friction * watch.nudged_s / NUDGE_S - net_push(ahead, position, 0.0)
         safe = clip(nudge, safe, push)
     # The encoder counts backwards.
-    mirror = watch.mirror
     mirror.capped = mirror.cornered = False
-    if mirror.gained > 0.0 and mirror.direction == ahead.sign:
-        safe = most_push(ahead, mirror_position(mirror, position), -speed, safe, noticed_s)
+    if defies:
+        safe = most_push(ahead, mirror_position(mirror, position), -fleeing, safe, noticed_s)
         mirror.capped, mirror.cornered = safe < push, safe < unswapped
         # With no sample, nothing tells how fast it runs away by now.
         if odometer.age_s > 0.0 and not mirror.loaded:

@@ -1,6 +1,6 @@
 """The fault campaign: random scenarios on random rigs, and long runs over a lossy link.
 
-    python -m tests.benchmarks.campaign [virtual|real|ordinary|endurance] [--count N] [--first SEED]
+    python -m tests.benchmarks.campaign [virtual|real|wiring|ordinary|endurance] [--count N] [--first SEED]
 
 Each rig is tuned by `tune` through its own driver. With no part named, all run, for about an hour.
 """
@@ -10,6 +10,7 @@ import contextlib
 import dataclasses
 import functools
 import itertools
+import random
 import sys
 from collections import Counter, defaultdict
 
@@ -85,7 +86,17 @@ def insist(subject, trial, real_time):
     return judge(subject, trial, real_time)
 
 
-def campaign(count, each, first_seed, real_time=False, tuner=tune_through):
+def draw_wiring(seed, duration_s):
+    """The faults that come nearest to the ends, most of them on a link as bad as `draw_trial` ever makes."""
+    dice = random.Random(seed)
+    kind = dice.choice(("encoder-dead", *2 * ("motor-reversed", "encoder-reversed")))
+    faults = [Injection(kind=kind, at_s=round(dice.uniform(0.0, 0.8 * duration_s), 4))]
+    for nuisance in dice.sample(("lost", "lost-request", "late", "corrupt"), 2) if seed % 4 else ():
+        faults.append(Injection(kind=nuisance, at_s=0.0, chance=0.02))
+    return Trial(seed=seed, fault=tuple(faults))
+
+
+def campaign(count, each, first_seed, real_time=False, tuner=tune_through, draw=draw_trial):
     """`count` scenarios, `each` to a rig. Returns those that failed."""
     rigs = subjects(first_seed, LINKS[1:] if real_time else LINKS, tuner)
     failed, endings = [], Counter()
@@ -94,7 +105,7 @@ def campaign(count, each, first_seed, real_time=False, tuner=tune_through):
             name, subject = next(rigs)
             print(f"{number} done, {len(failed)} failed. Next: {name}", file=sys.stderr)
         law = LAWS[number % len(LAWS)]
-        trial = draw_trial(100 * first_seed + number, DURATION_S)
+        trial = draw(100 * first_seed + number, DURATION_S)
         verdict = insist(dataclasses.replace(subject, law=law), trial, real_time)
         endings[verdict.trip.name if verdict.trip else "no fault"] += 1
         if verdict.failures:
@@ -172,7 +183,7 @@ def endure(hours, links):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=("virtual", "real", "ordinary", "endurance"))
+    parser.add_argument("part", nargs="?", choices=("virtual", "real", "wiring", "ordinary", "endurance"))
     parser.add_argument("--count", type=int, help="scenarios, rigs or hours")
     parser.add_argument("--first", type=int, default=FIRST_REPORT_SEED, help="the first rig's seed")
     parser.add_argument("--link", choices=PROTOCOLS, action="append", help="for endurance")
@@ -180,6 +191,7 @@ def main():
     parts = {
         "virtual": functools.partial(campaign, asked.count or 10_000, 250, asked.first),
         "real": functools.partial(campaign, asked.count or 200, 20, asked.first, real_time=True),
+        "wiring": functools.partial(campaign, asked.count or 3000, 50, asked.first, draw=draw_wiring),
         "ordinary": functools.partial(ordinary, asked.count or 60, asked.first),
         "endurance": functools.partial(endure, asked.count or 8, asked.link or LINKS[1:]),
     }

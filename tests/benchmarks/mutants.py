@@ -53,22 +53,23 @@ EXPLAINED = {
         "check_motion: abs(speed) <= guard.speed_limit + guard.flicker / guard.period_s -> abs(speed) < ",
         "check_heat: watch.heat <= 1.0 -> watch.heat < ",
         "_keep_inside: abs(speed) <= guard.flicker / guard.period_s -> abs(speed) < ",
-        "sight_ghost: _sliding_acceleration(ghost, end, 0.0) > 0.0 -> "
-        "_sliding_acceleration(ghost, end, 0.0) >=",
-        "_acceleration: _push(ghost, end, command) <= end.breakaway - EASE * end.friction -> "
-        "_push(ghost, end, command) < ",
+        "can_fall: _acceleration(ghost, end, 0.0) > 0.0 -> _acceleration(ghost, end, 0.0) >=",
+        "ration: acceleration <= (0.0 if rests else -end.braking) -> acceleration < ",
+        "ration: push >= hardest -> push > ",
         "ration: push >= min(ghost.tried + HARDER * end.friction, hardest) -> push > ",
-        "ration: left_at_rest >= ghost.kept_room -> left_at_rest > ",
+        "ration: left >= kept_room -> left > ",
+        "ration: _left_at_rest(ghost, end, acceleration, period_s) >= ghost.kept_room -> "
+        "_left_at_rest(ghost, end, acceleration, period_s) > ",
         "follow_mirror: gained > noise -> gained >=",
         "most_push: run_out(end, toward, end.gain * (trial + spare), held_s, COAST_MARGIN) <= left -> "
         "run_out(end, toward, end.gain * (trial + spare), held_s, COAST_MARGIN) < ",
-        "ration: falling > 0.0 -> falling >=",
-        "ration: left_at_rest >= 0.0 -> left_at_rest > 0.0",
+        "ration: left >= 0.0 -> left > 0.0",
     ),
     "It picks the other end at a speed or command of exactly zero, where neither end is nearer.": (
         "_check_travel: speed > 0.0 -> speed >=",
         "_measure_resistance: watch.command > 0.0 -> watch.command >=",
         "_is_settled: watch.command > 0.0 -> watch.command >=",
+        "_check_runaway: watch.wanted > 0.0 -> watch.wanted >=",
         "_keep_inside: command > 0.0 -> command >=",
     ),
     "It keeps the resistance that was seen for one more tick, when the speed or the last command is zero.": (

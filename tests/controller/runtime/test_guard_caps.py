@@ -71,8 +71,12 @@ def test_what_was_seen_of_a_load_holds_only_while_it_is_capped_and_moves_that_wa
 
 @both_ways
 def test_speed_away_from_an_end_earns_no_larger_cap(sign):
-    leaving, resting = Watched(sign * (3.0 + 30 * COUNT)), Watched(sign * 3.0, unchecked=("stall",))
-    assert leaving.move(-sign * 30 * COUNT_SPEED, wanted=sign * 1.0) == resting.tick(wanted=sign * 1.0)
+    leaving, resting = Watched(sign * (3.0 + 60 * COUNT)), Watched(sign * 3.0, unchecked=("stall",))
+    leaving.move(-sign * 30 * COUNT_SPEED, wanted=-sign * 0.1)
+    command = resting.tick(wanted=sign * 1.0)
+    assert leaving.move(-sign * 30 * COUNT_SPEED, wanted=sign * 1.0) == command
+    mass = Mass(sign * 3.0).drive(command, 0.115)
+    assert sign * mass.position + 1.5 * mass.coast() == approx(3.99, abs=0.012)
 
 
 @both_ways

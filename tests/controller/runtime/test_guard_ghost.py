@@ -109,12 +109,23 @@ def test_a_slight_command_that_was_withheld_does_not_hold_the_next_try_down(sign
 
 
 @both_ways
-def test_the_first_try_uses_most_of_the_room_and_a_command_that_failed_gets_no_second(sign):
-    axis, mass = Watched(), Mass(grip=EASIEST)
+def test_a_spring_that_pushes_outward_speeds_the_ghost_up(sign):
+    model = replace(MODEL, spring=-0.05)
+    axis, mass = Watched(model=model, position=(-99.0, 99.0)), Mass(model=model, grip=EASIEST)
+    for _ in range(30):
+        mass.drive(axis.tick(wanted=sign * 0.3, error=1.0))
+    axis.tick(error=1.0)
+    assert ghost(axis, sign).speed == approx(sign * mass.speed, rel=0.02)
+
+
+@both_ways
+@pytest.mark.parametrize("room", [4.0, 1.5])
+def test_the_first_try_uses_most_of_the_room_and_a_command_that_failed_gets_no_second(sign, room):
+    axis, mass = Watched(position=(-room, room)), Mass(grip=EASIEST)
     commands = [axis.tick(wanted=sign * 0.2, error=1.0) for _ in range(200)]
     [(ticks, _)] = tries(commands)
     mass.drive(sign * 0.2, ticks * PERIOD_S).grip = 1.0
-    assert 0.56 * 4.0 < abs(mass.position) + 1.5 * mass.coast() < 0.6 * 4.0
+    assert 0.53 * room < abs(mass.position) + 1.5 * mass.coast() < 0.6 * room
     assert axis.tick(wanted=sign * 0.07, error=1.0) == sign * 0.07
     assert axis.tick(wanted=-sign * 0.2, error=1.0) == -sign * 0.2 and not axis.fault
 
@@ -172,7 +183,7 @@ def test_a_try_whose_last_command_stands_a_tick_too_long_still_ends_inside(sign,
 def test_a_saturated_law_keeps_getting_tries(sign):
     axis = Watched(model=replace(MODEL, viscous=80.0), command=0.5, position=(-0.3, 0.3))
     commands = [axis.tick(wanted=sign * 0.5, error=1.0) for _ in range(40)]
-    assert len(tries(commands)) > 1
+    assert len(tries(commands)) > 1 and ghost(axis, sign).kept_room > 0
 
 
 @both_ways

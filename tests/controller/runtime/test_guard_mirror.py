@@ -156,3 +156,11 @@ def test_gaining_speed_against_a_command_that_any_cap_holds_down_is_a_runaway(si
 def test_a_missed_sample_counts_toward_a_runaway_and_a_longer_gap_counts_no_more(sign, speeds, fault):
     model = replace(MODEL, load=sign * 0.08)
     assert defy(sign, speeds, wanted=0.9, model=model, position="none").fault == fault
+
+
+@both_ways
+@pytest.mark.parametrize(("speeds", "expected"), [((10, 20), 34), ((30, 20), 20)])
+def test_the_cap_allows_for_the_speed_that_commands_on_their_way_will_add(sign, speeds, expected):
+    axis = defy(sign, speeds, start=-3.3, wanted=1.0, model=replace(MODEL, lag_s=0.009))
+    mass = Mass(axis.position, -sign * expected * COUNT_SPEED).drive(-axis.guard.watches[0].command, 0.034)
+    assert -sign * mass.position + 1.5 * mass.coast() == approx(3.998, abs=0.004)
