@@ -75,8 +75,8 @@ class Line:
         return self.answer(find)
 
     def hush(self, duration_s: float) -> None:
-        """Keep the line silent for so long after the last request."""
-        self.quiet_s = self.sent_s + len(self.request) * self._character_s + duration_s
+        """Keep the line silent for at least so long after the last request."""
+        self.quiet_s = max(self.quiet_s, self.sent_s + len(self.request) * self._character_s + duration_s)
 
 
 class Backlog:

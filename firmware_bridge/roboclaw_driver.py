@@ -7,7 +7,7 @@ import struct
 from stiction.errors import RefusedError
 from stiction.firmware_bridge import roboclaw_frames as frames
 from stiction.firmware_bridge.driver import Driver
-from stiction.firmware_bridge.line import NoReply
+from stiction.firmware_bridge.line import Finder, NoReply
 from stiction.firmware_bridge.refusals import hidden_ramp
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.firmware_bridge.roboclaw_frames import Command
@@ -20,10 +20,15 @@ _DRIVER_FAULT, _ESTOP = DeviceFlag.DRIVER_FAULT.value, DeviceFlag.ESTOP.value
 _LATE_PERIODS = 0.3
 _QUICK_PERIODS = 0.1
 _PROBES = 4
+_FUTILE_STOPS = 3
 
 
 def _find_ack(heard: bytes) -> bool | None:
     return (bool(heard) and not heard.strip(frames.ACK)) or None
+
+
+def _find_both_acks(heard: bytes) -> bool | None:
+    return _find_ack(heard) if len(heard) > 1 else None
 
 
 class _State:
@@ -59,7 +64,9 @@ class RoboClawDriver(Driver):
         self._timeout: bytes | None = None
         self._states: list[_State] = []  # The next to be read comes first.
         self._together = False
-        self._duty = 0
+        self._duty = self._lost_stops = 0
+        self._driven = False  # It may still hold a command.
+        self._unheard = False  # The last command or stop was not acknowledged.
         self._asking_s, self._ask_until_s = 0.0, math.inf
 
     def _identify(self) -> str:
@@ -90,8 +97,8 @@ class RoboClawDriver(Driver):
         for _ in range(3):
             # Some firmware does not acknowledge this, so reading it back is the only proof.
             with contextlib.suppress(NoReply):
-                self._set(Command.SET_TIMEOUT, bytes([1]))
-                self._line.answer(_find_ack)
+                packet = frames.write_packet(self.settings.address, Command.SET_TIMEOUT, bytes([1]))
+                self._line.exchange(packet, len(frames.ACK), _find_ack)
             self._timeout = self._probe(Command.TIMEOUT, 1)
             if self._timeout in (bytes([1]), None):
                 break
@@ -138,18 +145,37 @@ class RoboClawDriver(Driver):
         self._line.hush(_RESYNC_S)
 
     def _stop(self) -> None:
-        self._set(self._duty_command, bytes(2))
-        self._line.answer(_find_ack)
+        line = self._line
+        if line.quiet_s - line.link.now_s() > line.patience_s + _RESYNC_S:
+            raise NoReply
+        try:
+            line.answer(self._set_duty(0))
+        except NoReply:
+            self._unheard, self._lost_stops = True, self._lost_stops + 1
+            if self._driven and self._timeout and self._lost_stops >= _FUTILE_STOPS:
+                # They may arrive as junk, which would only keep the watchdog from firing.
+                line.hush(self._timeout[0] * frames.TIMEOUT_STEP_S + _RESYNC_S)
+                self._driven = False
+            raise
+        self._unheard, self._lost_stops, self._driven = False, 0, False
 
     def _start(self) -> None:
         self._ask_until_s = math.inf
 
     def _send(self, command: float) -> None:
         self._duty, self._ask_until_s = round(command * frames.FULL_SCALE), -math.inf
-        self._set(self._duty_command, self._duty.to_bytes(2, "big", signed=True))
-        self._await(_find_ack)
+        self._driven = self._armed
+        self._await(self._set_duty(self._duty))
+
+    def _set_duty(self, duty: int) -> Finder[bool]:
+        """A flipped bit can make a read of it, which feeds the watchdog. So after a miss it goes twice."""
+        packet = frames.write_packet(self.settings.address, self._duty_command, duty.to_bytes(2, signed=True))
+        copies = 2 if self._unheard else 1
+        self._line.ask(copies * packet, copies * len(frames.ACK))
+        return _find_both_acks if self._unheard else _find_ack
 
     def _acknowledged(self, answered: bool) -> None:
+        self._unheard = not answered
         if answered:
             self._ask_until_s = self._confirmed_s + self._asking_s if self._duty else math.inf
 
@@ -188,9 +214,6 @@ class RoboClawDriver(Driver):
         else:
             self._current_a = struct.unpack(">2h", data)[self._channel] / 100
         self._states.reverse()
-
-    def _set(self, command: int, data: bytes) -> None:
-        self._line.ask(frames.write_packet(self.settings.address, command, data), len(frames.ACK))
 
     def _get(self, command: int, *sizes: int, skip: bool = False) -> bytes:
         """A reply has no header, so it must be all that is heard, unless `skip` lets late ones go first."""

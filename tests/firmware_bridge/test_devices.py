@@ -133,6 +133,30 @@ def test_a_tick_that_starts_late_still_reads_a_roboclaw(name, late_s):
     assert stand.ticks(5, 0.3)["fresh"].all()
 
 
+def test_commands_that_a_flipped_bit_makes_reads_of_keep_no_old_one_alive_on_a_roboclaw():
+    stand = Stand("roboclaw").armed()
+    stand.ticks(10, 0.3)
+    receive = stand.bench.device.receive
+    stand.bench.device.receive = lambda data, began_s: receive(
+        data.replace(b"\x80\x20", b"\x80\x30", 1), began_s
+    )
+    stand.ticks(30, 0.3)
+    assert stand.truth().command == 0 and stand.truth().unfed_s < 4 * PERIOD_S
+
+
+def test_a_roboclaw_that_hears_only_junk_is_left_in_silence_for_its_watchdog_to_fire():
+    stand = Stand("roboclaw").armed()
+    stand.ticks(10, 0.3)
+    device = stand.bench.device
+    device.receive = lambda *_: stand.machine.feed()
+    stand.rig.disarm()
+    stand.ticks(12)
+    assert stand.truth().command == 0
+    del device.receive
+    stand.rig.arm()
+    assert stand.ticks(5, 0.3)["fresh"].all() and stand.truth().command > 0
+
+
 def test_the_epoch_names_the_count_across_opens():
     stand = Stand("serial")
     epoch = stand.rig.open().count_epoch

@@ -227,7 +227,8 @@ def test_a_device_obeys_no_damaged_request(name, how):
 
     def spoil(request, began_s):
         stand.bench.device._input = b""  # Or the next frame could supply the byte that this one lost.
-        return receive(damage(name, request, how), began_s)
+        half = request[: len(request) // 2]  # After a miss a RoboClaw is sent two copies.
+        return receive(damage(name, half if request == 2 * half else request, how), began_s)
 
     stand.bench.device.receive = spoil
     stand.ticks(3, 0.3)
