@@ -59,6 +59,7 @@ class RoboteqDriver(Driver):
         self._query = f"?FF_?FM {channel}_?A {channel}_?C {channel}_?C {channel}\r".encode()
         # A flipped bit can hide a capital S, and `!M` drives the motor.
         self._halt = f"!ms {channel}\r".encode()
+        self._doubts = False  # An exchange has failed since the last command.
         self._watchdog_ms = 0
         self._faults = self._state = self._move = 0
         self._currents = deque([0, 0, 0], maxlen=3)
@@ -104,8 +105,18 @@ class RoboteqDriver(Driver):
 
     def _send(self, command: float) -> None:
         drive = b"!G %d %d\r" % (self.settings.channel, round(command * FULL_SCALE))
-        self._line.ask(drive if self._armed else self._halt, 2)
-        self._await(_find_ack)
+        request = drive if self._armed else self._halt
+        if self._doubts:
+            # The last command may have arrived as another, and this one may not arrive at all.
+            self._line.ask(self._halt * _STOP_COPIES + request, 2 * _STOP_COPIES + 2)
+            self._await(lambda heard: heard.count(b"+\r") > _STOP_COPIES or None)
+        else:
+            self._line.ask(request, 2)
+            self._await(_find_ack)
+        self._doubts = False
+
+    def _recover(self) -> None:
+        self._doubts = True
 
     def _poll(self) -> None:
         reading = self._line.exchange(self._query, _READING_BYTES, _READING.fullmatch)

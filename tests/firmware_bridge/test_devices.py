@@ -157,6 +157,19 @@ def test_a_roboclaw_that_hears_only_junk_is_left_in_silence_for_its_watchdog_to_
     assert stand.ticks(5, 0.3)["fresh"].all() and stand.truth().command > 0
 
 
+def test_a_roboteq_command_that_arrived_as_another_is_ended_though_all_later_ones_are_damaged():
+    stand = Stand("roboteq").armed()
+    stand.ticks(10, 0.1)
+    receive, spoiled = stand.bench.device.receive, iter([b"!G 1 900"])
+    stand.bench.device.receive = lambda data, began_s: receive(
+        data.replace(b"!G 1 100", next(spoiled, b"!F 1 100")) if b"!G" in data else data, began_s
+    )
+    stand.tick(0.1)
+    assert stand.truth().command == 0.9
+    stand.ticks(2, 0.1)
+    assert stand.truth().command == 0
+
+
 def test_the_epoch_names_the_count_across_opens():
     stand = Stand("serial")
     epoch = stand.rig.open().count_epoch
