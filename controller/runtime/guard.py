@@ -51,6 +51,8 @@ WATCH = layout(
     reference=float,  # At the last sample.
     ghost_low=GHOST,
     ghost_high=GHOST,
+    heir_low=GHOST,  # Ghosts that set out at the last change of the reading, however small.
+    heir_high=GHOST,
     mirror=MIRROR,
     wanted=float,  # The law's last command,
     command=float,  # what was admitted of it,
@@ -114,8 +116,9 @@ def start_watching(guard: Record, odometer: Record) -> None:
         watch.still_s = watch.nudged_s = watch.stalled_s = watch.resisted = 0.0
         watch.stopped_by = watch.wanted = watch.command = 0.0
         watch.mirror.direction = watch.mirror.gained = watch.mirror.defied_s = 0.0
-        sight_ghost(watch.ghost_low, guard.low, position, 0.0)
-        sight_ghost(watch.ghost_high, guard.high, position, 0.0)
+        for low, high in ((watch.ghost_low, watch.ghost_high), (watch.heir_low, watch.heir_high)):
+            sight_ghost(low, guard.low, position, 0.0)
+            sight_ghost(high, guard.high, position, 0.0)
 
 
 @kernel
@@ -202,14 +205,23 @@ def _check_stall(guard: Record, watch: Record, position: float, age_s: float) ->
 @kernel
 def _follow_ghosts(guard: Record, watch: Record, odometer: Record, axis: int, moved: bool, dt: float) -> None:
     position, speed = odometer.position[axis], odometer.speed[axis]
-    for ghost, end in ((watch.ghost_low, guard.low), (watch.ghost_high, guard.high)):
+    step = abs(position - odometer.earlier[axis]) if odometer.age_s == 0.0 else 0.0
+    for ghost, heir, end in (
+        (watch.ghost_low, watch.heir_low, guard.low),
+        (watch.ghost_high, watch.heir_high, guard.high),
+    ):
+        # The encoder may have died part of the way through this tick.
+        toward = end.sign * speed + max(-end.sign * odometer.speed_gained[axis], 0.0)
+        follow_ghost(heir, end, watch.command, dt)
         if moved:
-            # The encoder may have died part of the way through this tick.
-            toward = end.sign * speed + max(-end.sign * odometer.speed_gained[axis], 0.0)
             sight_ghost(ghost, end, position, toward)
-            follow_ghost(ghost, end, watch.command, guard.reaction_s - guard.period_s)
-        else:
-            follow_ghost(ghost, end, watch.command, dt)
+        follow_ghost(ghost, end, watch.command, guard.reaction_s - guard.period_s if moved else dt)
+        # A last single count may be a flicker, so it proves life only up to the count before it.
+        if moved and step < 0.5 * guard.flicker:
+            ghost.position, ghost.speed = heir.position, heir.speed
+        if step > 0.0:
+            sight_ghost(heir, end, position, toward)
+            follow_ghost(heir, end, watch.command, guard.reaction_s - guard.period_s)
 
 
 @kernel
@@ -281,7 +293,7 @@ def check_motion(guard: Record, odometer: Record, axis: int, error: float, elaps
     if moved:
         _measure_resistance(guard, watch, odometer, axis)
     if _is_settled(guard, watch, position, error) and not moved:
-        watch.ghost_low.speed = watch.ghost_high.speed = 0.0
+        watch.ghost_low.speed = watch.ghost_high.speed = watch.heir_low.speed = watch.heir_high.speed = 0.0
     else:
         _follow_ghosts(guard, watch, odometer, axis, moved, elapsed_s)
     unseen = max(watch.ghost_high.position - position, position - watch.ghost_low.position)

@@ -155,5 +155,5 @@ def test_arming_again_forgets_all_but_the_heat():
     for name in (*names.split(), "command", "limited", "resisted", "lowest", "highest"):
         assert getattr(watch, name) == 0, name
     assert watch.mirror.direction == watch.mirror.gained == watch.mirror.defied_s == 0
-    for ghost in (watch.ghost_low, watch.ghost_high):
+    for ghost in (watch.ghost_low, watch.ghost_high, watch.heir_low, watch.heir_high):
         assert (ghost.position, ghost.speed, ghost.paused) == (0, 0, False)

@@ -308,6 +308,22 @@ def test_two_counts_prove_the_encoder_alive_and_one_does_not(sign):
 
 
 @both_ways
+@pytest.mark.parametrize(("counts", "proved"), [(1, False), (2, True)])
+def test_a_flicker_after_a_last_true_count_does_not_hide_what_came_between(sign, counts, proved):
+    axis = Watched()
+    axis.move(sign * COUNT_SPEED, ticks=5, error=1.0)
+    axis.tick(error=1.0)
+    axis.move(sign * COUNT_SPEED, wanted=sign * 0.2, error=1.0)
+    for _ in range(20):
+        axis.tick(wanted=sign * 0.2, error=1.0)
+    axis.move(sign * counts * COUNT_SPEED, wanted=sign * 0.2, error=1.0)
+    mass = Mass(speed=sign * COUNT_SPEED, grip=EASIEST).drive(sign * 0.2, 0.21)
+    seen = (0.0, 0.45) if proved else (sign * mass.position, sign * mass.speed)
+    hidden = sign * (ghost(axis, sign).position - axis.position), ghost(axis, sign).speed
+    assert hidden == approx(seen, rel=0.03, abs=0.08) and not axis.guard.watches[0].still_s
+
+
+@both_ways
 def test_three_counts_back_prove_it_alive_and_two_do_not(sign):
     axis = Watched()
     axis.move(-sign * COUNT_SPEED, ticks=5, error=1.0)
@@ -367,7 +383,8 @@ def test_a_hold_on_the_set_point_is_left_alone_and_nothing_else_is(sign):
 def test_a_hold_leaves_no_speed_behind(sign):
     axis = settle(sign)
     axis.tick(wanted=sign * 0.2)
-    assert ghost(axis, sign).speed == 0
+    watch = axis.guard.watches[0]
+    assert ghost(axis, sign).speed == watch.heir_low.speed == watch.heir_high.speed == 0
 
 
 @both_ways
