@@ -124,6 +124,8 @@ class Trip:
 
     def __str__(self) -> str:
         cause, remedy = EXPLANATIONS[self.fault]
+        if self.fault == Fault.LINK_LOST and not self.limit:
+            cause = "the port or connection has gone away"
         cause = cause.format(value=self.value, limit=self.limit)
         detail = f" ({self.detail})" if self.detail else ""
         return f"Fault {self.fault.value}, {self.name}: {cause}{detail}. {remedy}"

@@ -45,6 +45,7 @@ EXPLAINED = {
         "_check_stall: abs(watch.wanted) >= guard.stall_command -> abs(watch.wanted) > ",
         "_is_settled: abs(watch.reference - before) <= 0.001 * guard.flicker -> "
         "abs(watch.reference - before) < ",
+        "_follow_ghosts: step < 0.5 * guard.flicker -> step <=",
         "_is_settled: ghost.speed <= slow -> ghost.speed < ",
         "_is_settled: end.sign * watch.command <= stuck_below -> end.sign * watch.command < ",
         "_check_runaway: abs(watch.command) >= guard.runaway_command -> abs(watch.command) > ",

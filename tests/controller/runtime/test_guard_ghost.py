@@ -221,6 +221,14 @@ def test_an_encoder_that_dies_at_speed_stays_inside(sign, last_counts):
 
 
 @both_ways
+def test_a_step_that_was_cut_short_does_not_slow_the_ghost(sign):
+    axis = Watched()
+    axis.move(sign * 40 * COUNT_SPEED, ticks=2, wanted=sign * EASIEST * COULOMB)
+    axis.move(sign * 10 * COUNT_SPEED)
+    assert ghost(axis, sign).speed == approx(40 * COUNT_SPEED, rel=0.03)
+
+
+@both_ways
 def test_a_sighting_counts_the_command_that_is_still_on_its_way(sign):
     axis = Watched()
     axis.move(sign * 20 * COUNT_SPEED, ticks=3, wanted=sign * 0.4)
@@ -312,15 +320,15 @@ def test_two_counts_prove_the_encoder_alive_and_one_does_not(sign):
 def test_a_flicker_after_a_last_true_count_does_not_hide_what_came_between(sign, counts, proved):
     axis = Watched()
     axis.move(sign * COUNT_SPEED, ticks=5, error=1.0)
-    axis.tick(error=1.0)
+    axis.tick(wanted=sign * 0.2, error=1.0)
     axis.move(sign * COUNT_SPEED, wanted=sign * 0.2, error=1.0)
-    for _ in range(20):
-        axis.tick(wanted=sign * 0.2, error=1.0)
+    for tick in range(20):
+        axis.tick(wanted=sign * 0.2, error=1.0, fresh=tick != 10)
     axis.move(sign * counts * COUNT_SPEED, wanted=sign * 0.2, error=1.0)
-    mass = Mass(speed=sign * COUNT_SPEED, grip=EASIEST).drive(sign * 0.2, 0.21)
+    mass = Mass(speed=sign * COUNT_SPEED, grip=EASIEST).drive(sign * 0.2, 0.22)
     seen = (0.0, 0.45) if proved else (sign * mass.position, sign * mass.speed)
     hidden = sign * (ghost(axis, sign).position - axis.position), ghost(axis, sign).speed
-    assert hidden == approx(seen, rel=0.03, abs=0.08) and not axis.guard.watches[0].still_s
+    assert hidden == approx(seen, rel=0.02, abs=0.08) and not axis.guard.watches[0].still_s
 
 
 @both_ways
