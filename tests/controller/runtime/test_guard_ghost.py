@@ -180,6 +180,18 @@ def test_a_try_whose_last_command_stands_a_tick_too_long_still_ends_inside(sign,
 
 
 @both_ways
+def test_a_pause_outlasts_a_missed_sample_and_from_rest_the_shortest_try_needs_only_to_fit(sign):
+    axis = Watched(sign * 3.9)
+    axis.tick(error=1.0)
+    while axis.tick(wanted=sign * BREAKAWAY, error=1.0):
+        pass
+    while ghost(axis, sign).speed:
+        axis.tick(wanted=sign * BREAKAWAY, error=1.0, fresh=bool(axis.guard.stale_ticks))
+        assert ghost(axis, sign).paused
+    assert axis.tick(wanted=sign * 1.11 * BREAKAWAY, error=1.0)
+
+
+@both_ways
 def test_a_saturated_law_keeps_getting_tries(sign):
     axis = Watched(model=replace(MODEL, viscous=80.0), command=0.5, position=(-0.3, 0.3))
     commands = [axis.tick(wanted=sign * 0.5, error=1.0) for _ in range(40)]
