@@ -34,7 +34,7 @@ PERSISTENCE = 0.7
 STRIDE, STRIDES = 0.25, 6
 ROOM = 0.99  # Of each peak, since it can lie between two of the angles.
 
-_ANGLES = np.union1d(np.geomspace(1e-3, 0.3, 70), np.linspace(0.3, math.pi, 130))
+_ANGLES = np.union1d(np.geomspace(1e-3, 0.6, 160), np.linspace(0.6, math.pi, 260))
 
 
 def with_reflex(model: MotorModel, gains: Gains, period_s: float, resolution: float) -> Gains:
@@ -53,13 +53,14 @@ def with_reflex(model: MotorModel, gains: Gains, period_s: float, resolution: fl
     plants = np.array([response_at(plant_fraction(rig, period_s), _ANGLES)[0] for rig, _, _ in cases])
     fractions = [feedback_fraction(gains, period_s, leak) for _, leak, _ in cases]
     pids = np.array([response_at((above[None], below[None]), _ANGLES)[0] for above, below in fractions])
-    unit = gains.kp + gains.kd / (gains.filter_s + period_s)
+    unit = gains.kp + gains.ki * period_s + gains.kd / (gains.filter_s + period_s)
     # `1 + loop` is `fixed + taps @ by_tap`, for each case and angle.
     fixed = 1.0 + plants * pids
     by_tap = unit * np.exp(-1j * np.outer(range(TAPS), _ANGLES))[:, None] * plants
+    # Where the PID alone is at a limit on another rig than the tuned one, the taps need do no better.
     peaks = np.array([peak for _, _, peak in cases])
+    peaks[2:] = np.maximum(peaks[2:], 1.0 / (ROOM * np.abs(fixed[2:]).min(axis=1)))
     least = 1.0 / (ROOM * peaks)
-    least[2:] = np.minimum(least[2:], np.abs(fixed[2:]).min(axis=1))
     power = np.gradient(_ANGLES) * np.abs(plants[0] / (1.0 - PERSISTENCE * np.exp(-1j * _ANGLES))) ** 2
     step = max(resolution, 2.0 * model.noise)
     most_first = max(MAX_KICK / (step * unit) - 1.0, 0.0) if step else math.inf
@@ -85,11 +86,13 @@ def with_reflex(model: MotorModel, gains: Gains, period_s: float, resolution: fl
             minimize(cost, taps, method="SLSQP", bounds=bounds, constraints=limits, options=options).x,
         )
         tried = replace(gains, reflex=tuple(float(f"{tap:.5g}") for tap in unit * taps))
-        for (rig, leak, _), bound in zip(cases, least, strict=True):
-            found = loop_margins(rig, feedback_fraction(tried, period_s, leak), period_s)
-            if not (found.stable and ROOM * found.sensitivity_peak <= 1.0 / bound):
-                return best
-        best = tried
+        found = [
+            loop_margins(rig, feedback_fraction(tried, period_s, leak), period_s) for rig, leak, _ in cases
+        ]
+        if not all(one.stable for one in found):
+            break
+        if all(one.sensitivity_peak <= peak for one, peak in zip(found, peaks, strict=True)):
+            best = tried
         if np.abs(taps - before).max() < 0.8 * STRIDE:
             break
     return best

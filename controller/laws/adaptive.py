@@ -40,9 +40,10 @@ from stiction.settings import Settings
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
 # The integral hands less over as the learner's doubt grows past this, on a rig that rattles, say,
-TRUSTED_NOISE = 40.0
-UNCLEAR = 0.03  # and on ticks less clear than this.
-HELD_INTEGRAL = 0.86  # The share of the integral that is kept in each tick in which friction holds the axis.
+TRUSTED_NOISE = 41.7
+UNCLEAR = 0.03  # on ticks less clear than this,
+STRAIN = 0.25  # and once the error alone asks for this share of the friction.
+HELD_INTEGRAL = 0.914  # The share of the integral that is kept in each tick in which friction holds the axis.
 
 
 class Options(Settings, frozen=True, kw_only=True):
@@ -131,6 +132,7 @@ def adaptive_step(state: Record, signals: Record) -> None:
 
     if state.tuned and acts and learns and (learned or (fence.pause > 0 and not rests)):
         doubt = (learner.noise / TRUSTED_NOISE) ** 2 + UNCLEAR / learner.clarity if learned else 0.0
+        doubt += learned * (signals.gains.kp * smooth_error / (STRAIN * inverse.friction)) ** 2
         feedback.integral *= 1.0 - HANDOVER / (1.0 + doubt)
     integral = feedback.integral
     correction = reflex_step(state.reflex, signals, smooth_error)
@@ -142,7 +144,7 @@ def adaptive_step(state: Record, signals: Record) -> None:
 
     if signals.starting or not (rests and state.holds):
         hold_release(hold, error)
-    elif hold_step(hold, error, smoother.steady + signals.gains.kp * smooth_error, inverse):
+    elif hold_step(hold, error, smoother.steady + signals.gains.kp * smooth_error, integral, inverse):
         feedback.integral = HELD_INTEGRAL * integral
         correction = 0.0
         feedforward = smoother.steady = hold_command(hold, inverse)

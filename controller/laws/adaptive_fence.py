@@ -53,18 +53,25 @@ def _trust(fence: Record, inverse: Record, net: Record) -> None:
 
 
 @kernel
+def _strains(inverse: Record, net: Record, signals: Record) -> bool:
+    """Whether `net` expects the last command to move the axis with ease."""
+    friction_cone(inverse, net, signals.position[0])
+    return bool(
+        abs(signals.command[0] - inverse.load) > JAM_BREAKAWAYS * max(inverse.breakaway, inverse.friction)
+    )
+
+
+@kernel
 def fence_step(
     fence: Record, inverse: Record, learner: Record, trail: Record, signals: Record, learned: bool
 ) -> None:
     """Call after each `learner_step`, and allow no learning while `pause` is positive."""
     trusted = fence.kept[fence.trusted]
-    straining = False
-    if trail.step == 0.0:
-        friction_cone(inverse, trusted, signals.position[0])
-        hard = abs(signals.command[0] - inverse.load) > JAM_BREAKAWAYS * max(
-            inverse.breakaway, inverse.friction
-        )
-        straining = hard or abs(signals.command[0]) >= signals.command_limit
+    # Both models must say so, or a wrong load that was learned would pass for a jam and never be unlearned.
+    straining = trail.step == 0.0 and (
+        abs(signals.command[0]) >= signals.command_limit
+        or (_strains(inverse, trusted, signals) and _strains(inverse, inverse.tuned, signals))
+    )
     fence.jammed_ticks = fence.jammed_ticks + 1 if straining and not signals.starting else 0
     fence.pause = PAUSE_TICKS if fence.jammed_ticks >= JAM_TICKS else max(fence.pause - 1, 0)
     if learned:

@@ -17,21 +17,25 @@ from stiction.records import Record, fill, layout
 
 # Dwells are often shorter than this many ticks, and then not worth the taps' noise. A large error waits less.
 PATIENCE = 98.0
-HURRY = 12.6
-SOFT_AT = 0.8  # A contact counts as half soft if its travel is this many tick distances.
+HURRY = 14.3
+SOFT_AT = 0.757  # A contact counts as half soft if its travel is this many tick distances.
 # The feedback damps a very soft contact, and so stays in charge for up to this many ticks.
-SOFT_TICKS = 150.0
-SOFT_POWER = 11.0
+SOFT_TICKS = 343.0
+SOFT_POWER = 14.0
 # At rest, a rigid contact needs none of its friction fed forward, and others their softness times this.
-SOFT_REST = 1.29
-LEAN = 1.47  # The share of the error that leaning would take out in a cycle.
+SOFT_REST = 1.41
+LEAN = 1.32  # The share of the error that leaning would take out in a cycle.
 # Leaning goes up to this share of the running friction for each of softness, and never so far that an axis
 # that has broken away would slide on.
-LEAN_SOFT = 1.59
-MOST_LEAN = 0.71
-TAP_SHARE = 0.362  # Of the error, that a tap is meant to take out.
-SHIFT = 0.03  # Of the friction, by which a tap moves the centre,
-MOST_SHIFT = 0.5  # and of the breakaway command, by which all may.
+LEAN_SOFT = 1.84
+MOST_LEAN = 0.714
+TAP_SHARE = 0.477  # Of the error, that a tap is meant to take out.
+LOAD_INTEGRAL = 0.832  # The share of the feedback's integral that is put down to load, not friction.
+UNPARK = 1.35  # In tolerances: an axis that was placed is left alone until it is this far off.
+# A tap moves the centre by this share of the friction, or by so many times that if the axis crept back,
+SHIFT = 0.04
+BACK_SHIFT = 3.75
+MOST_SHIFT = 0.869  # and all taps together by at most this share of the breakaway command.
 # After so many taps the tolerance widens, so that a rig that cannot be placed is left in peace.
 MOST_TAPS = 120
 # An error of more tick distances than this is left to the feedback.
@@ -87,7 +91,7 @@ def prepare_hold(hold: Record, model: MotorModel, scales: Scales, setup: LawSetu
         softness=softness,
         rest_share=SOFT_REST * softness,
         soft_ticks=SOFT_TICKS * softness**SOFT_POWER,
-        tolerance=count + 0.5 * model.noise,
+        tolerance=count,
         stillness=stillness,
         reach=3.0 * stillness + 1.5 * scales.tick_distance,
         still_after=lag_ticks + 3,
@@ -104,7 +108,7 @@ def hold_release(hold: Record, error: float) -> None:
 
 
 @kernel
-def hold_step(hold: Record, error: float, steady: float, cone: Record) -> bool:
+def hold_step(hold: Record, error: float, steady: float, integral: float, cone: Record) -> bool:
     """While the reference rests: whether to take over from the feedback, whose `steady` command is given.
 
     `cone` is the inverse model, after `friction_cone`.
@@ -129,7 +133,7 @@ def hold_step(hold: Record, error: float, steady: float, cone: Record) -> bool:
     if hold.ticks < hold.soft_ticks or not (buzzing or (near and still)):
         return False
     # An axis that has escaped bears a load that the model does not know, and the feedback has found.
-    hold.centre = steady if hold.escapes else cone.load
+    hold.centre = steady if hold.escapes else cone.load + LOAD_INTEGRAL * integral
     most = _most_lean(hold, cone)
     hold.command = clip(steady, hold.centre - most, hold.centre + most)
     hold.threshold[0] = hold.threshold[1] = (0.2 if hold.escapes else 0.9) * cone.breakaway
@@ -150,7 +154,7 @@ def hold_command(hold: Record, cone: Record) -> float:
     error = hold.mean_error
     tolerance = hold.tolerance * (1.0 + max(hold.taps - MOST_TAPS, 0) / 20.0)
     hold.calm = hold.calm + 1 if abs(error) <= tolerance and not hold.direction else 0
-    hold.parked = abs(error) <= 1.5 * tolerance if hold.parked else hold.calm > hold.cycle
+    hold.parked = abs(error) <= UNPARK * tolerance if hold.parked else hold.calm > hold.cycle
     if hold.parked:
         return float(hold.command)
     hold.wait -= 1
@@ -181,7 +185,7 @@ def _judge_tap(hold: Record, breakaway: float) -> None:
         change -= 0.01
     side = int(hold.direction > 0.0)
     # Taps that all go one way hint at a load, under which a soft contact creeps back each time that it rings.
-    shift = SHIFT * hold.friction * hold.direction
+    shift = SHIFT * hold.friction * hold.direction * (BACK_SHIFT if moved < -hold.tolerance else 1.0)
     shift = clip(hold.shifted + shift, -MOST_SHIFT * breakaway, MOST_SHIFT * breakaway) - hold.shifted
     hold.shifted += shift
     hold.centre += shift

@@ -35,32 +35,33 @@ from stiction.records import Record, layout
 # Motion teaches only if of late it has been faster, a tick, than so many flickers plus tick distances.
 SLOWEST = 1.2
 SLOWEST_TICK = 0.04
+STEADY = 10.0  # Times that, if its speed never changes.
 PACE_KEPT = 0.98  # Of that speed, in a tick.
 
 # Doubt is the part of the friction in one tick that no model explains, as a share of running friction.
-DOUBT = 0.0821
-CREEP_DOUBT = 0.414  # As the speed nears zero, or the encoder's steps hide it.
-CREEP_COUNTS = 0.291
-TURN_DOUBT = 18.8  # Stuck, or turning round: friction is then whatever the command is.
-STUCK_DOUBT = 0.0283  # Stuck when the model says that it should move.
-JITTER_DOUBT = 0.15  # These two are shares of the command's change, since the lag is not steady,
-MOTION_DOUBT = 0.0334  # and of the command that goes into inertia and drag.
-JERK_DOUBT = 0.73  # Of the change in the command for inertia, whose timing a sharp corner blurs.
-CLEAR_DOUBT = 0.313  # A tick with this much is half clear.
+DOUBT = 0.0808
+CREEP_DOUBT = 0.362  # As the speed nears zero, or the encoder's steps hide it.
+CREEP_COUNTS = 0.31
+TURN_DOUBT = 18.6  # Stuck, or turning round: friction is then whatever the command is.
+STUCK_DOUBT = 0.0204  # Stuck when the model says that it should move.
+JITTER_DOUBT = 0.189  # These two are shares of the command's change, since the lag is not steady,
+MOTION_DOUBT = 0.0185  # and of the command that goes into inertia and drag.
+JERK_DOUBT = 0.757  # Of the change in the command for inertia, whose timing a sharp corner blurs.
+CLEAR_DOUBT = 0.269  # A tick with this much is half clear.
 # The doubt follows the size of the surprises at this pace, within these factors of its variance.
-NOISE_PACE = 0.00493
-LEAST_NOISE = 0.0111
-MOST_NOISE = 175.0
-OUTLIER = 4.15  # Standard deviations, beyond which a surprise counts less and less.
+NOISE_PACE = 0.00268
+LEAST_NOISE = 0.0181
+MOST_NOISE = 272.0
+OUTLIER = 4.82  # Standard deviations, beyond which a surprise counts less and less.
 
 # Standard deviations that the friction's level and the load gain in a tick.
-LEVEL_DRIFT = 0.00328
-LOAD_DRIFT = 0.000249
+LEVEL_DRIFT = 0.00319
+LOAD_DRIFT = 0.000346
 # Surprises that keep one sign raise an alarm, which widens both so that a sudden change is learned fast.
-ALARM_PACE = 0.0665
-ALARM_AT = 0.937
-LEVEL_ALARM = 0.0684
-LOAD_ALARM = 0.00454
+ALARM_PACE = 0.0549
+ALARM_AT = 1.38
+LEVEL_ALARM = 0.067
+LOAD_ALARM = 0.012
 
 # Weights return to the tuning's at this pace. Those that can stand in for each other would else drift apart.
 RETURN = 2e-5
@@ -78,7 +79,6 @@ LEARNER = layout(
     # Out, in standard deviations: how far each model was from foretelling the error.
     surprise=float,
     tuned_surprise=float,
-    varies=bool,  # Out: the reference's speed is changing.
     clarity=float,  # Out: from 0 for a tick that is all doubt, to 1.
 )
 
@@ -121,13 +121,13 @@ def learner_step(learner: Record, trail: Record, inverse: Record, signals: Recor
     inverse.acceleration = 0.5 * (after - before) / period_s**2
     output = inverse_terms(inverse, net, learner.basis, path, 0.0)
     output += dead_zone(inverse, net, command)
-    learner.varies = abs(after - before) > 1e-6 * abs(wanted)
+    steady = abs(after - before) <= 1e-6 * abs(wanted)
     learner.pace = max(PACE_KEPT * learner.pace, abs(wanted))
     learns = (
         allowed
         and signals.fresh
         and wanted != 0.0
-        and learner.pace > learner.slowest
+        and learner.pace > learner.slowest * (STEADY if steady else 1.0)
         and trail.obeyed > trail.delay + 1
     )
     if learns and _tend_rules(learner, net):

@@ -30,17 +30,17 @@ RULES = 20
 PER_RULE = 2
 MOST_RULE = 0.5  # The bound on each of a rule's weights, in command.
 # Standard deviations of a new rule's weights, as shares of the running friction.
-RULE_LOAD_SPREAD = 0.144
-RULE_FRICTION_SPREAD = 0.0646
+RULE_LOAD_SPREAD = 0.145
+RULE_FRICTION_SPREAD = 0.0564
 # Each weight regains this share of its first variance in a tick.
-DRIFT = 8.85e-06
-RULE_DRIFT = 4.89e-07
-FINEST_COUNTS = 115.0  # Rules are never closer than this.
-OVERLAP = 1.24
+DRIFT = 9.98e-06
+RULE_DRIFT = 1.07e-06
+FINEST_COUNTS = 187.0  # Rules are never closer than this.
+OVERLAP = 1.28
 # The rules' spacing shrinks by this factor in a tick, until they no longer reach round the path.
 REFINING = 0.99997
 # The dead zone's term turns over within this share of the running friction.
-DEAD_BAND = 0.104
+DEAD_BAND = 0.0525
 
 NET = safis_layout(inputs=1, capacity=RULES, slopes=0, terms=PER_RULE - 1, common=TERMS)
 

@@ -13,27 +13,30 @@ from stiction.controller.laws.adaptive_basis import Term
 from stiction.controller.laws.tuning import Gains, MotorModel
 
 # Standard deviations. Those of friction's parts are shares of the running friction.
-LEVEL_SPREAD = 0.0612
-LOAD_SPREAD = 0.0877
-STRIBECK_SPEED_SPREAD = 0.331
-TRAVEL_SPREAD = 0.597
+LEVEL_SPREAD = 0.0536
+LOAD_SPREAD = 0.098
+STRIBECK_SPEED_SPREAD = 0.366
+TRAVEL_SPREAD = 0.783
 INERTIA_SPREAD = 0.1
-DEAD_ZONE_SPREAD = 0.0433
-ASYMMETRY_SPREAD = 0.0942
-RIGID_SPREAD = 0.182
-SHORT_SPREAD = 1.06
-LONG_SPREAD = 0.196
-STRIBECK_SPREAD = 0.0303
-STRIBECK_OWN_SPREAD = 0.579  # Of the Stribeck term itself.
-RIPPLE_SPREAD = 0.316
-COGGING_SPREAD = 0.101
-WIDE_SPREAD = 0.0168
-DAMPING_SPREAD = 0.309  # This and the next are shares of half the contact's critical damping.
-USUAL_DAMPING = 0.171
+DEAD_ZONE_SPREAD = 0.0445
+ASYMMETRY_SPREAD = 0.045
+RIGID_SPREAD = 0.2
+SHORT_SPREAD = 1.34
+LONG_SPREAD = 0.292
+STRIBECK_SPREAD = 0.0356
+STRIBECK_OWN_SPREAD = 0.425  # Of the Stribeck term itself.
+RIPPLE_SPREAD = 0.201
+COGGING_SPREAD = 0.106
+WIDE_SPREAD = 0.0144
+DAMPING_SPREAD = 0.254  # This and the next are shares of half the contact's critical damping.
+USUAL_DAMPING = 0.325
+# The Stribeck spreads are halved where the fall adds this many Stribeck speeds in a tick.
+HIDDEN_STEEPNESS = 3.31
+RIGID_CONTACT = 0.236  # A rigid contact has this share of the rigid and short terms' spreads.
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
 BOX = 11.0
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
-RIGID_TRAVEL = 0.000122
+RIGID_TRAVEL = 0.000205
 
 
 class Belief(NamedTuple):
@@ -47,6 +50,7 @@ class Belief(NamedTuple):
 class Scales:
     """The sizes that everything else is measured in."""
 
+    period_s: float
     friction: float  # In command, without the dead zone.
     tick_distance: float  # That friction, as an acceleration, times the period squared.
     travel: float
@@ -72,7 +76,12 @@ def scales_of(model: MotorModel, period_s: float, presliding: bool) -> Scales:
     travel = (model.presliding or RIGID_TRAVEL * tick_distance) if presliding else 1e-9 * tick_distance
     stribeck_speed = model.stribeck_speed or tick_distance / period_s
     return Scales(
-        friction, tick_distance, travel, stribeck_speed, math.tau / (model.ripple_period or math.inf)
+        period_s,
+        friction,
+        tick_distance,
+        travel,
+        stribeck_speed,
+        math.tau / (model.ripple_period or math.inf),
     )
 
 
@@ -93,11 +102,16 @@ def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
     peak = stribeck / friction
     inertia, viscous = 1.0 / model.gain, model.viscous / model.gain
     drag = viscous + 2.0 * inertia
+    # Sliding says little of a fall in friction that is over within a tick, or of a contact that is rigid.
+    steepness = peak * scales.tick_distance / (scales.stribeck_speed * scales.period_s)
+    seen = 1.0 / (1.0 + (steepness / HIDDEN_STEEPNESS) ** 2)
+    own = STRIBECK_OWN_SPREAD * seen
+    contact = friction if model.presliding else RIGID_CONTACT * friction
     repeating = friction if scales.ripple_rate else 1e-9
     return {
         Term.LEVEL: Belief(0.0, LEVEL_SPREAD, -0.8, 2.0),
         Term.LOAD: Belief(model.load, LOAD_SPREAD * friction, model.load - 1.0, model.load + 1.0),
-        Term.STRIBECK_SPEED: Belief(0.0, STRIBECK_SPEED_SPREAD, -1.5, 1.5),
+        Term.STRIBECK_SPEED: Belief(0.0, STRIBECK_SPEED_SPREAD * math.sqrt(seen), -1.5, 1.5),
         Term.TRAVEL: Belief(0.0, TRAVEL_SPREAD, -1.5, 1.5),
         Term.INERTIA: Belief(inertia, INERTIA_SPREAD * inertia, 0.3 * inertia, 4.0 * inertia),
         Term.VISCOUS: Belief(viscous, INERTIA_SPREAD * drag, 0.0, 3.0 * drag),
@@ -110,11 +124,11 @@ def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
         **dict.fromkeys((Term.COGGING_SINE, Term.COGGING_COSINE), _about(0.0, COGGING_SPREAD * repeating)),
         # The level already scales this one. Were both free, they would drift against each other.
         Term.COULOMB: _about(coulomb, friction - coulomb + 1e-9, 0.0),
-        Term.COULOMB_RIGID: _about(0.0, RIGID_SPREAD * friction),
-        Term.COULOMB_SHORT: _about(0.0, SHORT_SPREAD * friction),
+        Term.COULOMB_RIGID: _about(0.0, RIGID_SPREAD * contact),
+        Term.COULOMB_SHORT: _about(0.0, SHORT_SPREAD * contact),
         Term.COULOMB_LONG: _about(0.0, LONG_SPREAD * friction),
-        Term.STRIBECK: _about(stribeck, STRIBECK_SPREAD * friction + STRIBECK_OWN_SPREAD * stribeck, 0.0),
-        Term.STRIBECK_PROMPT: _about(stribeck, STRIBECK_OWN_SPREAD * (stribeck + 0.03 * friction)),
+        Term.STRIBECK: _about(stribeck, STRIBECK_SPREAD * seen * friction + own * stribeck, 0.0),
+        Term.STRIBECK_PROMPT: _about(stribeck, own * (stribeck + 0.03 * friction)),
         Term.STRIBECK_WIDE: _about(0.0, WIDE_SPREAD * friction),
         Term.DAMPING: _about(USUAL_DAMPING * damping, DAMPING_SPREAD * damping, 0.0),
         Term.DAMPING_LONG: _about(0.0, LONG_SPREAD * friction),

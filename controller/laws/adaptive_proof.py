@@ -1,7 +1,7 @@
 """Whether what was learned may act. Until it may, the law's commands are exactly those of the tuning.
 
-A few brief moves can spoil a good tuning. So the learned model must first have seen sustained motion at
-changing speed, or else have foretold the error clearly better than the tuning for long enough.
+A few brief moves can spoil a good tuning. So the learned model must first have seen sustained motion,
+or else have foretold the error clearly better than the tuning for long enough.
 """
 
 from stiction.kernel import kernel
@@ -20,7 +20,7 @@ PROOF = layout(proved=bool, busy=float, evidence=float)
 @kernel
 def proof_step(proof: Record, learner: Record, learned: bool) -> None:
     """Call after each `learner_step`."""
-    proof.busy += BUSY_PACE * ((learned and learner.varies) - proof.busy)
+    proof.busy += BUSY_PACE * (learned - proof.busy)
     if learned:
         lead = (learner.tuned_surprise**2 - learner.surprise**2) / (1.0 + learner.surprise**2)
         proof.evidence = max(proof.evidence + learner.clarity * (min(lead, 1.0) - TOLL), 0.0)

@@ -20,25 +20,25 @@ from stiction.records import Record, layout
 
 SUBSTEPS = 5
 LEAST_INERTIA = 0.3  # Of the tuned one. A blank start has learned none.
-SPEED_GAIN = 1.09  # The model's speed moves by this much of its miss in the last tick's distance,
-MOST_SPEED_GAIN = 4.59  # or by up to this if it foretold a jump that did not come.
-TRUST_INTEGRAL = 0.24  # The share of the feedback's integral that counts as load.
+SPEED_GAIN = 1.28  # The model's speed moves by this much of its miss in the last tick's distance,
+MOST_SPEED_GAIN = 5.03  # or by up to this if it foretold a jump that did not come.
+TRUST_INTEGRAL = 0.284  # The share of the feedback's integral that counts as load.
 
 # The shortfall of speed that is expected: these shares of the one foretold, and of the last tick's.
-FORETOLD = 0.591
-SHORTFALL = 0.353
+FORETOLD = 0.521
+SHORTFALL = 0.422
 
 # Commands are tried if the fall in friction adds this many Stribeck speeds in a tick,
-STEEP = 0.774
+STEEP = 0.703
 # and the axis or the reference is slower than so many of those, plus this share of what the fall adds.
-ZONE = 0.972
-ZONE_FALL = 0.676
+ZONE = 1.05
+ZONE_FALL = 0.361
 TRIALS = 7  # On each side of the usual command,
-RANGE = 1.45  # up to so many times the fall.
-SPREAD = 0.0296  # Each is tried with friction lower and higher by this share.
-HORIZON = 0.734  # The error is judged after so many more ticks at the speed that it leaves.
-THRIFT = 0.839  # The cost of departing from the usual command,
-SMOOTHNESS = 0.0297  # and from the last one.
+RANGE = 1.09  # up to so many times the fall.
+SPREAD = 0.0472  # Each is tried with friction lower and higher by this share.
+HORIZON = 0.808  # The error is judged after so many more ticks at the speed that it leaves.
+THRIFT = 0.662  # The cost of departing from the usual command,
+SMOOTHNESS = 0.0399  # and from the last one.
 
 SLIP = layout(
     least_inertia=float,

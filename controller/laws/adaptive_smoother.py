@@ -21,12 +21,12 @@ from stiction.controller.laws.tuning import MotorModel
 from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
-QUIET = 0.026  # The unexplained push in calm motion, as a share of running friction.
+QUIET = 0.0227  # The unexplained push in calm motion, as a share of running friction.
 # A squared surprise beyond so many variances adds this share of itself to the doubt, which then fades.
-STARTLE_AT = 10.9
-STARTLE = 0.0917
-CALMING = 0.914
-BAND = 0.861  # In flickers.
+STARTLE_AT = 9.24
+STARTLE = 0.0942
+CALMING = 0.898
+BAND = 1.24  # In flickers.
 
 SMOOTHER = layout(
     observer=OBSERVER,

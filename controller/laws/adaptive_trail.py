@@ -6,7 +6,7 @@ from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, fill, layout
 
 HISTORY = 32  # Commands that are remembered. A power of two.
-FLICKER_COUNTS = 0.355  # The likeliest path keeps within this of the middle of each count.
+FLICKER_COUNTS = 0.305  # The likeliest path keeps within this of the middle of each count.
 
 TRAIL = layout(
     period_s=float,
