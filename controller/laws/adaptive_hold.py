@@ -31,6 +31,10 @@ LEAN_SOFT = 1.84
 MOST_LEAN = 0.714
 TAP_SHARE = 0.477  # Of the error, that a tap is meant to take out.
 LOAD_INTEGRAL = 0.832  # The share of the feedback's integral that is put down to load, not friction.
+# Each time that the error changes sides, leaning gets this much narrower, and this much slower.
+NARROWING = 0.2
+EASING = 0.12
+OVERSHOOT = 0.025  # Of the friction, by which a tap is cut for each one in a row that went too far.
 UNPARK = 1.35  # In tolerances: an axis that was placed is left alone until it is this far off.
 # A tap moves the centre by this share of the friction, or by so many times that if the axis crept back,
 SHIFT = 0.04
@@ -69,11 +73,14 @@ HOLD = layout(
     shifted=float,  # How far the taps have moved the centre.
     wait=int,
     calm=int,
+    side=float,  # Of the error, when it was last out of tolerance,
+    swings=int,  # and how often that has changed.
     # The taps:
     threshold=(float, 2),  # From the centre to the command that just moves the axis: backward, forward.
     direction=float,  # Of the one that has yet to be judged, or zero.
     start_error=float,
     misses=int,
+    overshoots=int,
 )
 
 
@@ -102,7 +109,7 @@ def prepare_hold(hold: Record, model: MotorModel, scales: Scales, setup: LawSetu
 @kernel
 def hold_release(hold: Record, error: float) -> None:
     """The reference moves."""
-    hold.ticks = hold.still_ticks = hold.escapes = hold.taps = 0
+    hold.ticks = hold.still_ticks = hold.escapes = hold.taps = hold.swings = 0
     hold.anchor = hold.mean_error = error
     hold.holding = False
 
@@ -139,18 +146,22 @@ def hold_step(hold: Record, error: float, steady: float, integral: float, cone: 
     hold.threshold[0] = hold.threshold[1] = (0.2 if hold.escapes else 0.9) * cone.breakaway
     hold.wait = max(int(PATIENCE / (1.0 + HURRY * abs(error) / hold.reach)) - hold.ticks, hold.still_after)
     hold.holding, hold.parked, hold.closest, hold.shifted = True, False, abs(error), 0.0
-    hold.direction, hold.calm, hold.misses = 0.0, 0, 0
+    hold.direction, hold.calm, hold.misses, hold.overshoots = 0.0, 0, 0, 0
     return True
 
 
 @kernel
 def _most_lean(hold: Record, cone: Record) -> float:
-    return float(min(LEAN_SOFT * hold.softness, MOST_LEAN) * cone.running / (1 + hold.escapes))
+    return float(
+        min(LEAN_SOFT * hold.softness, MOST_LEAN)
+        * cone.running
+        / (1.0 + hold.escapes + NARROWING * hold.swings)
+    )
 
 
 @kernel
-def hold_command(hold: Record, cone: Record) -> float:
-    """This tick's command, while `hold_step` says so."""
+def hold_command(hold: Record, cone: Record, obeyed: int) -> float:
+    """This tick's command, while `hold_step` says so. The guard has let the last `obeyed` through."""
     error = hold.mean_error
     tolerance = hold.tolerance * (1.0 + max(hold.taps - MOST_TAPS, 0) / 20.0)
     hold.calm = hold.calm + 1 if abs(error) <= tolerance and not hold.direction else 0
@@ -159,11 +170,15 @@ def hold_command(hold: Record, cone: Record) -> float:
         return float(hold.command)
     hold.wait -= 1
     most, direction = _most_lean(hold, cone), math.copysign(1.0, error)
+    if abs(error) > 0.5 * tolerance:
+        hold.swings += hold.side * direction < 0.0
+        hold.side = direction
     if hold.direction:
         if hold.wait <= 0:
-            _judge_tap(hold, cone.breakaway)
+            _judge_tap(hold, cone.breakaway, obeyed >= hold.cycle)
     elif direction * (hold.command - hold.centre) < 0.999 * most and hold.softness > 0.05:
         leaning = clip(LEAN * hold.stiffness * error, -2.0 * most, 2.0 * most) / hold.cycle
+        leaning /= 1.0 + EASING * hold.swings
         hold.command = clip(hold.command + leaning, hold.centre - most, hold.centre + most)
     elif hold.wait <= 0 and abs(error) > tolerance:
         hold.direction, hold.start_error, hold.wait = direction, error, hold.cycle
@@ -175,17 +190,18 @@ def hold_command(hold: Record, cone: Record) -> float:
 
 
 @kernel
-def _judge_tap(hold: Record, breakaway: float) -> None:
-    """Correct the threshold and the centre by how far the last tap moved the axis."""
+def _judge_tap(hold: Record, breakaway: float, whole: bool) -> None:
+    """Correct the threshold by how far the last tap moved the axis, and the centre if it went out `whole`."""
     wanted = min(TAP_SHARE * abs(hold.start_error), hold.tick_distance)
     moved = hold.direction * (hold.start_error - hold.mean_error)
     hold.misses = hold.misses + 1 if moved < min(0.5 * hold.tolerance, wanted) else 0
     change = clip(0.5 * (wanted - moved) / hold.tick_distance, -0.15, 0.15) + 0.01 * hold.misses
-    if moved > 2.0 * wanted + hold.tolerance:
-        change -= 0.01
+    hold.overshoots = hold.overshoots + 1 if moved > 2.0 * wanted + hold.tolerance else 0
+    change -= OVERSHOOT * hold.overshoots
     side = int(hold.direction > 0.0)
     # Taps that all go one way hint at a load, under which a soft contact creeps back each time that it rings.
     shift = SHIFT * hold.friction * hold.direction * (BACK_SHIFT if moved < -hold.tolerance else 1.0)
+    shift *= whole
     shift = clip(hold.shifted + shift, -MOST_SHIFT * breakaway, MOST_SHIFT * breakaway) - hold.shifted
     hold.shifted += shift
     hold.centre += shift
