@@ -30,6 +30,9 @@ _ROUGH_TERMS = (
     "spring",
 )
 _NO_FRICTION = 1e-4
+# Friction that has fallen by this share at the sweep's top speed is taken to go on falling, by this factor.
+_FALLING = 0.04
+_WIDE_PEAK = 1.8
 _UNSTEADY = (
     "The axis would not run steadily both ways, so it cannot be measured. Look for a jam, a slipping encoder "
     "or a driver in closed loop, or allow more travel, speed or command under [limits]."
@@ -40,6 +43,23 @@ def _ramps(how: str) -> RefusedError:
     return RefusedError(
         f"The driver ramps its output, {how}, so a cut would not act at once. Switch its acceleration and "
         "deceleration ramps off."
+    )
+
+
+def _with_unseen_fall(found: Sliding, top_speed: float) -> Sliding:
+    """A negative viscous term is the top of a Stribeck curve that is wider than the sweep.
+
+    Dropping it would let the guard count on friction that is gone at higher speeds.
+    """
+    model = found.model
+    fallen = -model.viscous * top_speed
+    if found.stribeck_rise or fallen < _FALLING * model.coulomb:
+        return found
+    coulomb = model.coulomb / _WIDE_PEAK
+    rise = model.coulomb - coulomb
+    speed = top_speed / math.sqrt(-math.log(max(1.0 - fallen / rise, 0.1)))
+    return replace(
+        found, model=replace(model, viscous=0.0, coulomb=coulomb, stribeck_speed=speed), stribeck_rise=rise
     )
 
 
@@ -165,7 +185,8 @@ class Estimator:
         model = replace(found.model, coulomb=max(found.model.coulomb, _NO_FRICTION))
         if abs(model.spring) * stroke < 0.05 * model.coulomb:
             model = replace(model, spring=0.0, offset=model.offset + model.spring * float(position.mean()))
-        return replace(found, model=model)
+        found = replace(found, model=model)
+        return _with_unseen_fall(found, float(np.abs(rows.calm_speed).max())) if len(sweeps) > 1 else found
 
     def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:
         """The whole model."""

@@ -71,6 +71,16 @@ def test_it_needs_no_setting_on_a_random_rig(seed):
     assert abs(findings.end_offset) < 0.02 * rig.span
 
 
+def test_friction_that_still_falls_at_the_sweeps_top_speed_is_not_counted_on():
+    rig = draw_rig(191)
+    model, truth = tuned(rig)[0].tuning.model, true_model(rig.plant)
+    assert (
+        truth.stribeck_speed > 0.4 * rig.limits.speed
+        and truth.breakaway_forward > 1.4 * truth.coulomb_forward
+    )
+    assert model.coulomb_forward < 1.1 * truth.coulomb_forward < model.breakaway_forward
+
+
 def test_the_feedback_allows_for_a_soft_coupling():
     rig = built_in(inertia=0.0015, coupling=Coupling(inertia=0.0015, stiffness=18.5, damping=0.012))
     tuning = tuned(rig)[0].tuning
