@@ -147,7 +147,7 @@ def adaptive_step(state: Record, signals: Record) -> None:
     elif hold_step(hold, error, smoother.steady + signals.gains.kp * smooth_error, integral, inverse):
         feedback.integral = HELD_INTEGRAL * integral
         correction = 0.0
-        feedforward = smoother.steady = hold_command(hold, inverse, trail.obeyed)
+        feedforward = smoother.steady = hold_command(hold, inverse)
         # The next move starts from the strain that the contact now bears.
         basis_bear(state.basis, clip((hold.command - inverse.load) / inverse.breakaway, -1.0, 1.0))
     send(signals, 0, correction, feedforward)

@@ -160,8 +160,8 @@ def _most_lean(hold: Record, cone: Record) -> float:
 
 
 @kernel
-def hold_command(hold: Record, cone: Record, obeyed: int) -> float:
-    """This tick's command, while `hold_step` says so. The guard has let the last `obeyed` through."""
+def hold_command(hold: Record, cone: Record) -> float:
+    """This tick's command, while `hold_step` says so."""
     error = hold.mean_error
     tolerance = hold.tolerance * (1.0 + max(hold.taps - MOST_TAPS, 0) / 20.0)
     hold.calm = hold.calm + 1 if abs(error) <= tolerance and not hold.direction else 0
@@ -175,7 +175,7 @@ def hold_command(hold: Record, cone: Record, obeyed: int) -> float:
         hold.side = direction
     if hold.direction:
         if hold.wait <= 0:
-            _judge_tap(hold, cone.breakaway, obeyed >= hold.cycle)
+            _judge_tap(hold, cone.breakaway)
     elif direction * (hold.command - hold.centre) < 0.999 * most and hold.softness > 0.05:
         leaning = clip(LEAN * hold.stiffness * error, -2.0 * most, 2.0 * most) / hold.cycle
         leaning /= 1.0 + EASING * hold.swings
@@ -190,8 +190,8 @@ def hold_command(hold: Record, cone: Record, obeyed: int) -> float:
 
 
 @kernel
-def _judge_tap(hold: Record, breakaway: float, whole: bool) -> None:
-    """Correct the threshold by how far the last tap moved the axis, and the centre if it went out `whole`."""
+def _judge_tap(hold: Record, breakaway: float) -> None:
+    """Correct the threshold and the centre by how far the last tap moved the axis."""
     wanted = min(TAP_SHARE * abs(hold.start_error), hold.tick_distance)
     moved = hold.direction * (hold.start_error - hold.mean_error)
     hold.misses = hold.misses + 1 if moved < min(0.5 * hold.tolerance, wanted) else 0
@@ -201,7 +201,6 @@ def _judge_tap(hold: Record, breakaway: float, whole: bool) -> None:
     side = int(hold.direction > 0.0)
     # Taps that all go one way hint at a load, under which a soft contact creeps back each time that it rings.
     shift = SHIFT * hold.friction * hold.direction * (BACK_SHIFT if moved < -hold.tolerance else 1.0)
-    shift *= whole
     shift = clip(hold.shifted + shift, -MOST_SHIFT * breakaway, MOST_SHIFT * breakaway) - hold.shifted
     hold.shifted += shift
     hold.centre += shift
