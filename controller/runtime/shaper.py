@@ -14,6 +14,8 @@ from stiction.records import MAX_AXES, Floats, Record, layout
 
 # Wider than the guard's, so that tracking error near an end does not trip it.
 COAST_MARGIN = 2.5
+# A speed that is asked for ends this share of the travel short of a limit, to leave room for the error.
+STAND_OFF = 0.01
 
 
 class Source(enum.IntEnum):
@@ -56,9 +58,12 @@ def _closing_speed(distance: float, acceleration: float, period_s: float) -> flo
 @kernel
 def _speed_toward(shaper: Record, end: Record, position: float, speed: float) -> float:
     """The most of `speed` that can still stop short of `end`, by braking and by coasting."""
-    left = max(room(end, position), 0.0)
+    left = room(end, position)
     if math.isinf(left):
         return speed
+    if shaper.speed_mode or shaper.source == Source.SPEED:
+        left -= STAND_OFF * (shaper.high.limit - shaper.low.limit)
+    left = max(left, 0.0)
     speed = min(speed, _closing_speed(left, shaper.acceleration, shaper.path.period_s))
     if not shaper.checks_coasting or blind_run(end, speed, end.viscous * speed, COAST_MARGIN) <= left:
         return speed
