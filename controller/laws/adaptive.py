@@ -33,7 +33,7 @@ from stiction.controller.laws.options import read_options
 from stiction.controller.laws.pid import FEEDBACK, feedback_step, prepare_feedback, require_gains, send
 from stiction.controller.laws.preview import lead_ticks, speed_at
 from stiction.errors import InputError
-from stiction.kernel import clip, kernel
+from stiction.kernel import bind, clip, kernel
 from stiction.records import Floats, Record, allocate, fill, layout
 from stiction.settings import Settings
 
@@ -192,6 +192,12 @@ class Adaptive(Law):
             holds=tuned and min(model.coulomb_forward, model.coulomb_backward) > 0.0,
             cures_slip=tuned and options.stick_slip,
         )
+
+    def compile_ahead(self, signals: Record) -> None:
+        state = self.state
+        bind(best_change, state["slip"], state["trail"], signals, then=(0.0, 0.0))
+        bind(hold_step, state["hold"], then=(0.0, 0.0, 0.0, state["inverse"]))
+        bind(identifier_step, state["identifier"], signals, then=(0.0, True))
 
     @property
     def _trusted(self) -> Record:

@@ -86,6 +86,9 @@ class Law:
         """Set `signals.command` for this tick."""
         raise NotImplementedError
 
+    def compile_ahead(self, signals: Record) -> None:
+        """Compile kernels that `step` calls last. On a cold start a second process does this meanwhile."""
+
     def learned(self) -> Learned | None:
         """What should survive a restart, as plain JSON values."""
         return None

@@ -101,7 +101,12 @@ class Loop:
         while self.channel.counters["taken"] < self.channel.counters["posted"]:
             self.channel.take()
         self._job, self._detail, self._outside, self.ending = job, "", None, False
-        with compiling_beside(lambda: self._bind_tick(table)):
+
+        def other_half() -> None:
+            job.law.compile_ahead(self.core["signals"])
+            self._bind_tick(table)
+
+        with compiling_beside(other_half):
             self._step = bind_law(job.law, self.core["signals"])
         self._bind_tick(table)
         return table
