@@ -139,7 +139,10 @@ def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
         # Behind a brake, a load may take the axis one way whatever the sign, until one sign is strong enough.
         side.level = 0.7 * onset
         if falls and sides[0].heading == sides[1].heading:
-            side.level = min(2 * command.max() + 0.01, trials.ceiling)
+            if limits.brake or limits.rest_position is not None:
+                side.level = min(2 * command.max() + 0.01, trials.ceiling)
+            else:  # Nothing falls here. A soft contact springs back further than so short a push goes.
+                distance = LADDER * stop_distance
         elif known:
             fast = side.speed > 0.6 * SPEED_SHARE * limits.speed
             if not any(one.top_pushes for one in sides):

@@ -71,6 +71,12 @@ def test_it_needs_no_setting_on_a_random_rig(seed):
     assert abs(findings.end_offset) < 0.02 * rig.span
 
 
+def test_a_soft_contact_that_springs_back_under_a_load_is_not_pushed_ever_harder():
+    rig = draw_rig(62019)
+    findings, _ = tuned(rig)
+    assert abs(errors(rig, findings.tuning)["gain, %"]) < 10
+
+
 def test_friction_that_still_falls_at_the_sweeps_top_speed_is_not_counted_on():
     rig = draw_rig(191)
     model, truth = tuned(rig)[0].tuning.model, true_model(rig.plant)
