@@ -19,6 +19,7 @@ LADDER = 3.0
 # The longest pushes cover this share of the room, or reach this share of the speed limit.
 ROOM_SHARE = 0.12
 SPEED_SHARE = 0.2
+FLUNG_SHARE = 0.4  # A push that took this much of the room went with the load, and must not be doubled.
 TOP_PUSHES = 2  # Each way.
 PROBE_S = 22.0
 GLIDE_S = 0.06  # Behind a brake, the time for which a push's end is left to show.
@@ -140,7 +141,8 @@ def probe(trials: Trials) -> tuple[Literal[-1, 1], list[Trial]]:
         side.level = 0.7 * onset
         if falls and sides[0].heading == sides[1].heading:
             if limits.brake or limits.rest_position is not None:
-                side.level = min(2 * command.max() + 0.01, trials.ceiling)
+                flung = abs(furthest) > FLUNG_SHARE * room
+                side.level = 0.0 if flung else min(2 * command.max() + 0.01, trials.ceiling)
             else:  # Nothing falls here. A soft contact springs back further than so short a push goes.
                 distance = LADDER * stop_distance
         elif known:

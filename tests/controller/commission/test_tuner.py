@@ -71,8 +71,10 @@ def test_it_needs_no_setting_on_a_random_rig(seed):
     assert abs(findings.end_offset) < 0.02 * rig.span
 
 
-def test_a_soft_contact_that_springs_back_under_a_load_is_not_pushed_ever_harder():
-    rig = draw_rig(62019)
+# A soft contact that springs back under a load, and a braked axis that a hard push flings downhill.
+@pytest.mark.parametrize("seed", [62019, 70434])
+def test_pushes_that_all_seem_to_go_one_way_stay_inside_the_travel(seed):
+    rig = draw_rig(seed)
     findings, _ = tuned(rig)
     assert abs(errors(rig, findings.tuning)["gain, %"]) < 10
 
