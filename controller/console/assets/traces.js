@@ -114,6 +114,7 @@ class Traces {
     this.slowDraw ??= setTimeout(() => {
       this.slowDraw = null;
       this.drawSlowParts();
+      if (this.curve) this.showCurve(this.curve);
     }, SLOW_DRAW_MS);
     this.fastDraw ??= requestAnimationFrame(() => {
       this.fastDraw = null;
@@ -122,6 +123,7 @@ class Traces {
   }
 
   showCurve(curve) {
+    this.curve = curve; // It is sent only when it changes, and may come before the ticks that set its range.
     byId("friction-chart").hidden = false;
     // Only as far as the axis has lately gone: the law knows nothing beyond, and the dip near rest is narrow.
     const reach = this.column("speed", this.live).reduce((most, speed) => Math.max(most, Math.abs(speed)), 0);
