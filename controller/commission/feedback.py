@@ -21,10 +21,10 @@ __all__ = ["MAX_SENSITIVITY", "Margins", "design_feedback", "feedback_fraction",
 
 def margins(model: MotorModel, gains: Gains, period_s: float) -> Margins:
     """The margins of the feedback on `model`: each the worse of the PID's alone and with its reflex."""
-    alone, both = (
-        loop_margins(model, feedback_fraction(some, period_s), period_s)
-        for some in (replace(gains, reflex=()), gains)
-    )
+    alone = loop_margins(model, feedback_fraction(replace(gains, reflex=()), period_s), period_s)
+    if not gains.reflex:
+        return alone
+    both = loop_margins(model, feedback_fraction(gains, period_s), period_s)
     return Margins(
         stable=alone.stable and both.stable,
         sensitivity_peak=max(alone.sensitivity_peak, both.sensitivity_peak),
