@@ -5,6 +5,7 @@ import ctypes
 import os
 import re
 import resource
+from collections import Counter
 from pathlib import Path
 
 PRIORITY = 80
@@ -25,10 +26,7 @@ def raise_priority() -> list[str]:
     except OSError:
         # Without priority, a pinned process would only wait for its core while another is free.
         return ["real-time priority"]
-    isolated = ""
-    with contextlib.suppress(OSError):
-        isolated = Path("/sys/devices/system/cpu/isolated").read_text()
-    for core in rank_cores(os.sched_getaffinity(0), isolated, os.cpu_count() or 1):
+    for core in best_cores():
         with contextlib.suppress(OSError):
             os.sched_setaffinity(0, {core})
             return []
@@ -73,10 +71,33 @@ def _process_fields(pid: int) -> list[str]:
     return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
 
 
-def rank_cores(allowed: set[int], isolated: str, count: int) -> list[int]:
-    """Where the loop should run, best first. `isolated` lists what `isolcpus` keeps free, as in 1,3-5."""
+def best_cores() -> list[int]:
+    """Where the loop should run on this machine, best first."""
+    isolated = interrupts = ""
+    with contextlib.suppress(OSError):
+        interrupts = Path("/proc/interrupts").read_text()
+    with contextlib.suppress(OSError):
+        isolated = Path("/sys/devices/system/cpu/isolated").read_text()
+    return rank_cores(os.sched_getaffinity(0), isolated, os.cpu_count() or 1, device_interrupts(interrupts))
+
+
+def device_interrupts(table: str) -> Counter[int]:
+    """How often devices have interrupted each core, by the text of /proc/interrupts."""
+    cores = [int(number) for number in re.findall(r"CPU(\d+)", table.partition("\n")[0])]
+    counts: Counter[int] = Counter()
+    # The lines with a name in place of a number are the processor's own, and follow the load.
+    for line in re.findall(r"^ *\d+:(.*)", table, re.MULTILINE):
+        counts.update(dict(zip(cores, map(int, line.split()), strict=False)))
+    return counts
+
+
+def rank_cores(allowed: set[int], isolated: str, count: int, interrupts: Counter[int]) -> list[int]:
+    """`isolated` lists what `isolcpus` keeps free, as in 1,3-5."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", isolated)
     free = {core for first, last in spans for core in range(int(first), int(last or first) + 1)}
     # If other cores are barred too, the user has chosen, as when two rigs are each given their own.
-    chosen = len(allowed | free) < count
-    return [max(free), max(allowed)] if free and not chosen else [max(allowed)]
+    if len(allowed | free) < count:
+        return [max(allowed)]
+    # No priority holds off an interrupt, and a busy disk's can take a tenth of a millisecond.
+    calmest = min(allowed, key=lambda core: (interrupts[core], -core))
+    return [max(free), calmest] if free else [calmest]

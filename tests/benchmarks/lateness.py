@@ -12,7 +12,7 @@ import sys
 
 import numpy as np
 
-from stiction.controller.runtime.realtime import PRIORITY
+from stiction.controller.runtime.realtime import PRIORITY, best_cores
 from stiction.controller.supervisor.bench import Percentiles
 from stiction.controller.supervisor.load import loaded
 from tests.benchmarks import peer_loops
@@ -48,7 +48,7 @@ def python_peer(name, ticks, rights):
 
 
 def cyclictest(ticks):
-    core, interval_us = max(os.sched_getaffinity(0)), round(PERIOD_S * 1e6)
+    core, interval_us = best_cores()[0], round(PERIOD_S * 1e6)
     options = f"--verbose --nsecs --mlockall -p{PRIORITY} -a{core} -d0 -i{interval_us} -l{ticks}"
     late_ns = re.findall(r"^ +0: *\d+: *(\d+)$", output("cyclictest", *options.split()), re.MULTILINE)
     return Percentiles.of(np.array(late_ns, float) / 1e3), ""

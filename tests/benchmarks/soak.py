@@ -23,6 +23,7 @@ FLAT_MB = 2.0
 STALL_S = 0.0035
 # A driver gives a reply at least this much longer than the wire needs.
 PATIENCE_S = PERIOD_S / 2
+LAST_S = 0.1  # The longest that a fault takes to build up.
 
 # `stiction`, but each process notes its garbage collections.
 WATCHED = """
@@ -105,6 +106,9 @@ def main():
 
     fault = figures["fault"]
     print(f"{rows['time_s'][-1]:.0f} of {duration_s:g} s, fault {fault}: {verdict(not fault)}")
+    if fault:
+        stall_s = stalled_s(np.array([end_s]), stalls, within_s=LAST_S)[0]
+        print(f"  cyclictest saw {1e3 * stall_s:.0f} ms of stalls within {LAST_S:g} s of the end")
     print(f"  Lateness in us: {Percentiles.of(lateness_of_all_us(rows, PERIOD_S))}")
     print(f"  Compute in us: {Percentiles.of(rows['compute_us'])}")
     show_memory(memory)

@@ -50,13 +50,13 @@ def host_stalls():
             stalls.append([began_s, ended_s])
 
 
-def stalled_s(times_s, stalls):
-    """For each moment, the sum of the stalls within a period of it.
+def stalled_s(times_s, stalls, within_s=PERIOD_S):
+    """For each moment, the sum of the stalls within so long of it.
 
     A tick wakes several times, so a run of short stalls holds it up as one long stall does.
     """
     return _sum_over(
-        times_s, [(began - PERIOD_S, ended + PERIOD_S, ended - began) for began, ended in stalls]
+        times_s, [(began - within_s, ended + within_s, ended - began) for began, ended in stalls]
     )
 
 

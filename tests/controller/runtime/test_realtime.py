@@ -3,7 +3,7 @@ import time
 
 import pytest
 
-from stiction.controller.runtime.realtime import cpu_s, rank_cores
+from stiction.controller.runtime.realtime import cpu_s, device_interrupts, rank_cores
 
 
 @pytest.mark.parametrize(
@@ -16,7 +16,22 @@ from stiction.controller.runtime.realtime import cpu_s, rank_cores
     ],
 )
 def test_the_loop_takes_an_isolated_core_unless_the_user_chose_one(allowed, isolated, count, ranked):
-    assert rank_cores(allowed, isolated, count) == ranked
+    assert rank_cores(allowed, isolated, count, device_interrupts("")) == ranked
+
+
+# Core 2 is offline, and the disk interrupts the last core.
+INTERRUPTS = """\
+           CPU0       CPU1       CPU3
+  4:        300          0          0   IO-APIC    4-edge      ttyS0
+ 36:          0         20     900000   PCI-MSI    1-edge      nvme0q0
+LOC:         10    5000000         10   Local timer interrupts
+ERR:          0
+"""
+
+
+@pytest.mark.parametrize(("allowed", "ranked"), [({0, 1, 3}, [1]), ({1, 3}, [3])])
+def test_the_loop_keeps_away_from_devices_interrupts_unless_the_user_chose(allowed, ranked):
+    assert rank_cores(allowed, "", 3, device_interrupts(INTERRUPTS)) == ranked
 
 
 def test_a_process_s_cpu_time_agrees_with_its_own_clock():
