@@ -1,15 +1,21 @@
-"""A long real-time run over the serial emulator, recorded and watched in the scope, beside cyclictest."""
+"""A rig served for long over the serial emulator, recorded and watched in the scope, beside cyclictest."""
 
 import contextlib
-import json
+import math
+import re
 import subprocess
 import sys
 import time
 
 import numpy as np
 
+from stiction.controller.runtime.faults import Fault
+from stiction.controller.runtime.guard import STALE_TICKS
 from stiction.controller.runtime.recording import Recording
+from stiction.controller.runtime.rows import State
 from stiction.controller.supervisor.bench import Percentiles, lateness_of_all_us
+from stiction.controller.supervisor.remote import ask
+from stiction.errors import StictionError
 from tests.benchmarks.scope import clients
 from tests.benchmarks.stalls import host_stalls, stalled_s, waited_s, worker_waits
 from tests.benchmarks.timing import PERIOD_S, family, first_tick_s, memory_mb, private_state, seconds, verdict
@@ -23,7 +29,9 @@ FLAT_MB = 2.0
 STALL_S = 0.0035
 # A driver gives a reply at least this much longer than the wire needs.
 PATIENCE_S = PERIOD_S / 2
-LAST_S = 0.1  # The longest that a fault takes to build up.
+# A stop is the host's doing if the stalls within so long of it add up to half of the guard's patience.
+LAST_S, STOPPING_STALL_S = 0.1, STALE_TICKS * PERIOD_S / 2
+STEER_S = 0.25
 
 # `stiction`, but each process notes its garbage collections.
 WATCHED = """
@@ -39,30 +47,51 @@ main()
 """
 
 
+def steer(age_s):
+    """Give the next set-point. If a frozen host has stopped the rig, arm it again first."""
+    with contextlib.suppress(StictionError):
+        state = ask(None, "status")["state"]
+        if state == "faulted":
+            ask(None, "reset")
+        if state != "armed":
+            ask(None, "arm")
+        ask(None, "set", position=[1.5 * math.sin(0.9 * age_s) + math.sin(2.3 * age_s)])
+
+
 def soak(folder, duration_s):
-    """Returns the run's figures, when it began, its loop's process, and its memory every two seconds."""
+    """Returns how many ticks the loop made, when it began, its process, and the memory at each set-point."""
     rig = folder / "rig.toml"
-    run = ["run", rig, "--duration", duration_s, "--log", folder / "run.mcap", "--scope", "0", "--json"]
+    serve = ["serve", rig, "--log", folder / "run.mcap", "--scope", "0"]
     with started("emulate", "gearmotor", "--protocol", "serial", "--write-rig", rig) as emulator:
         emulator.stdout.readline()
-        command = [sys.executable, "-c", WATCHED, *map(str, (folder / "collections", *run))]
+        command = [sys.executable, "-c", WATCHED, *map(str, (folder / "collections", *serve))]
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
             try:
                 url, zero_s = scope_url(process), first_tick_s(process, polls=100)
                 supervisor, loop = family(process.pid)
                 memory = []
-                with (
-                    contextlib.suppress(Exception),
-                    clients(url, lively=1),
-                ):  # They fail if the run ends early.
-                    while (age_s := time.monotonic() - zero_s) < duration_s - 2.0:
+                with clients(url, lively=1):
+                    while (age_s := time.monotonic() - zero_s) < duration_s:
                         memory.append((age_s, memory_mb(supervisor), memory_mb(loop)))
-                        time.sleep(min(2.0, duration_s - 2.0 - age_s))
-                figures, said = process.communicate()
+                        steer(age_s)
+                        time.sleep(STEER_S)
+                process.terminate()
+                summary = process.communicate()[0]
             finally:
                 process.kill()
-    print(said, end="")
-    return json.loads(figures), zero_s, loop, np.array(memory)
+    return int(re.search(r"ticks +(\d+)", summary)[1]), zero_s, loop, np.array(memory)
+
+
+def show_stops(rows, zero_s, stalls):
+    armed = rows["state"] == State.ARMED
+    stops = rows[1:][armed[:-1] & ~armed[1:] & (rows["fault"][1:] != Fault.INTERRUPTED)]
+    stall_s = stalled_s(zero_s + stops["time_s"], stalls, within_s=LAST_S)
+    alone = np.count_nonzero(stall_s < STOPPING_STALL_S)
+    print(f"{rows['time_s'][-1]:.0f} s, armed for {armed.mean():.2%} of them: {verdict(armed.mean() > 0.99)}")
+    print(f"  {len(stops)} stops, {alone} of them away from a long stall: {verdict(not alone)}")
+    for stop, length_s in zip(stops, stall_s, strict=True):
+        name = Fault(stop["fault"]).name.lower()
+        print(f"    At {stop['time_s']:.0f} s, {name}, beside {1e3 * length_s:.0f} ms of stalls")
 
 
 def show_memory(memory):
@@ -98,24 +127,20 @@ def main():
     duration_s = seconds(__doc__, 1200.0, "Of the run.")
     with private_state() as folder:
         with worker_waits() as waits, host_stalls() as stalls:
-            figures, zero_s, loop, memory = soak(folder, duration_s)
+            ticks, zero_s, loop, memory = soak(folder, duration_s)
         rows = Recording(folder / "run.mcap").rows()
         collections = np.loadtxt(folder / "collections")
     zero_s -= 1e-6 * rows["write_us"].min()  # A tick is counted only once it has written.
     end_s = zero_s + rows["time_s"][-1]
 
-    fault = figures["fault"]
-    print(f"{rows['time_s'][-1]:.0f} of {duration_s:g} s, fault {fault}: {verdict(not fault)}")
-    if fault:
-        stall_s = stalled_s(np.array([end_s]), stalls, within_s=LAST_S)[0]
-        print(f"  cyclictest saw {1e3 * stall_s:.0f} ms of stalls within {LAST_S:g} s of the end")
+    show_stops(rows, zero_s, stalls)
     print(f"  Lateness in us: {Percentiles.of(lateness_of_all_us(rows, PERIOD_S))}")
     print(f"  Compute in us: {Percentiles.of(rows['compute_us'])}")
     show_memory(memory)
     pids, times_s = collections.T
     in_loop = np.count_nonzero((pids == loop) & (times_s >= zero_s) & (times_s <= end_s))
     print(f"  Garbage collections in the loop: {in_loop} of {len(pids) // 2} in all: {verdict(not in_loop)}")
-    lost = figures["ticks"] - len(rows)
+    lost = ticks - len(rows)
     print(f"  {len(rows)} ticks recorded, {lost} lost: {verdict(not lost)}")
     show_misses(rows, zero_s, stalls, waits)
 
