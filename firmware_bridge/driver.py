@@ -137,7 +137,7 @@ class Driver:
             self._insist(self._stop, "switch its motor off")
             self._insist(self._check_restart, "report its state")
             if self._latched & DeviceFlag.RESET:
-                raise RefusedError("the device has restarted and lost its settings. Start Stiction again")
+                raise RefusedError("The device has restarted and lost its settings. Start Stiction again.")
             self._stops_owed = _STOPS  # In case the start is only half done.
             self._insist(self._start, "start")
         self._armed, self._latched, self._stops_owed, self._confirmed_s = True, 0, 0, math.inf
@@ -317,7 +317,7 @@ class Driver:
             self._latched |= DeviceFlag.DISCONNECTED
             self._let_go()
             raise RefusedError(
-                f"the link to {self.settings.port} is gone. Check the cable, and start Stiction again"
+                f"The link to {self.settings.port} is gone. Check the cable, and start Stiction again."
             ) from None
         finally:
             for line in self._lines:
@@ -332,7 +332,7 @@ class Driver:
             try:
                 identity = self._identify()
             except Rejected as error:
-                raise RefusedError(f"the device on {self.settings.port} {error}") from None
+                raise RefusedError(f"The device on {self.settings.port} {error}.") from None
             except NoReply:
                 self._recover()
                 identity = None
@@ -354,15 +354,16 @@ class Driver:
         return action()
 
     def _insist(self, action: Callable[[], Result], purpose: str) -> Result:
-        device = f"the device on {self.settings.port}"
+        device = f"device on {self.settings.port}"
         try:
             return self._attempt(action)
         except Rejected as error:
-            raise RefusedError(f"when asked to {purpose}, {device} {error}") from None
+            raise RefusedError(f"When asked to {purpose}, the {device} {error}.") from None
         except NoReply:
             self._recover()
             raise RefusedError(
-                f"{device} gave no valid reply when asked to {purpose}. Check its power, cable and settings"
+                f"The {device} gave no valid reply when asked to {purpose}. "
+                "Check its power, cable and settings."
             ) from None
 
     def _time_ticks(self) -> float:

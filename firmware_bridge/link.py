@@ -122,7 +122,7 @@ def latency_timer(port: str) -> Path:
 
 
 def in_use(port: str | None) -> RefusedError:
-    return RefusedError(f"{port} is in use by another program. Stop that one first")
+    return RefusedError(f"{port} is in use by another program. Stop that one first.")
 
 
 def _open_serial(settings: RigSettings, port: str, held: contextlib.ExitStack) -> int:
@@ -154,15 +154,15 @@ def _serial_refusal(settings: RigSettings, port: str, error: Exception) -> Refus
         return in_use(port)
     if number == errno.EACCES:
         return RefusedError(
-            f"you may not open {port}. Join its group (`sudo usermod -aG dialout $USER`) and log in again"
+            f"You may not open {port}. Join its group (`sudo usermod -aG dialout $USER`) and log in again."
         )
     if number in (errno.ENOENT, errno.ENODEV, errno.ENXIO):
         patterns = ("serial/by-id/*", "ttyUSB*", "ttyACM*")
         present = ", ".join(str(path) for pattern in patterns for path in sorted(Path("/dev").glob(pattern)))
         others = f"These USB ports exist: {present}" if present else "No USB serial port exists now"
-        return RefusedError(f"the port {port} does not exist. Plug the device in, or correct port. {others}")
+        return RefusedError(f"The port {port} does not exist. Plug the device in, or correct port. {others}.")
     return RefusedError(
-        f"{port} does not work as a serial port at {settings.baud_rate} baud ({error}). Check port and baud"
+        f"{port} does not work as a serial port at {settings.baud_rate} baud ({error}). Check port and baud."
     )
 
 
@@ -179,7 +179,7 @@ def _open_socket(settings: RigSettings, address: tuple[str, int], held: contextl
             raise in_use(settings.port) from None
         reason = getattr(error, "strerror", None) or error
         raise RefusedError(
-            f"cannot connect to {settings.port} ({reason}). Check the address, and that the device is on"
+            f"Cannot connect to {settings.port} ({reason}). Check the address, and that the device is on."
         ) from None
     connection.setblocking(False)
     connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -107,8 +107,8 @@ class ModbusDriver(Driver):
             if value != expected.value:
                 means = f" ({expected.means})" if expected.means else ""
                 raise RefusedError(
-                    f"register {expected.address} of the device holds {value}, and the rig file expects "
-                    f"{expected.value}{means}. Change that setting on the device"
+                    f"Register {expected.address} of the device holds {value}, and the rig file expects "
+                    f"{expected.value}{means}. Change that setting on the device."
                 )
         for block in self._others:
             self._insist(lambda: self._fetch(block), "report its state")  # noqa: B023

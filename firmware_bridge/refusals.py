@@ -26,8 +26,8 @@ def no_answer(settings: RigSettings, waited_s: float, heard: bytes, echoes: bool
         symptom = f"gave no answer in {waited_s:g} s"
     speed = "" if settings.on_socket else f"baud (now {settings.baud_rate}), "
     return RefusedError(
-        f"the device on {settings.port} {symptom}. "
-        f"Check its power and cable, {speed}and {_ALSO_CHECK[settings.driver]}"
+        f"The device on {settings.port} {symptom}. "
+        f"Check its power and cable, {speed}and {_ALSO_CHECK[settings.driver]}."
     )
 
 
@@ -38,15 +38,15 @@ def no_watchdog(settings: RigSettings, watchdog_s: float) -> RefusedError:
         cause = "is off or missing"
     remedy = "Give its register as watchdog_ms in [rig.modbus]" if settings.modbus else "Update its firmware"
     return RefusedError(
-        f"the watchdog of the device on {settings.port} {cause}, so a frozen host would leave the motor on. "
-        f'{remedy}, or say what else stops the motor with safeguard = "..." in [rig]'
+        f"The watchdog of the device on {settings.port} {cause}, so a frozen host would leave the motor on. "
+        f'{remedy}, or say what else stops the motor with safeguard = "..." in [rig].'
     )
 
 
 def hidden_ramp(ramp_s: float, remedy: str) -> RefusedError:
     return RefusedError(
-        f"the device ramps its output, taking {ramp_s * 1e3:.0f} ms from zero to full, "
-        f"which would hide the friction and upset the loop. {remedy}"
+        f"The device ramps its output, taking {ramp_s * 1e3:.0f} ms from zero to full, "
+        f"which would hide the friction and upset the loop. {remedy}."
     )
 
 
@@ -69,8 +69,8 @@ def too_slow(settings: RigSettings, round_trip_s: float, wire_at: Callable[[int]
     on_wire = f", {wire_ms:.1f} ms of it on the wire at {settings.baud_rate} baud" if wire_s else ""
     remedy = "; or ".join(remedies)
     return RefusedError(
-        f"a tick's round trip to {settings.port} takes {round_trip_s * 1e3:.1f} ms{on_wire}, "
-        f"and the period is {period_s * 1e3:g} ms. {remedy[:1].upper()}{remedy[1:]}"
+        f"A tick's round trip to {settings.port} takes {round_trip_s * 1e3:.1f} ms{on_wire}, "
+        f"and the period is {period_s * 1e3:g} ms. {remedy[:1].upper()}{remedy[1:]}."
     )
 
 

@@ -84,8 +84,8 @@ class RoboClawDriver(Driver):
             mode = frames.MODES[configuration[1] & frames.MODE_BITS]
             if mode in frames.MODES[:2]:
                 raise RefusedError(
-                    f"the RoboClaw is in {mode} mode, whose input would overwrite our commands. "
-                    "Choose packet serial in Motion Studio"
+                    f"The RoboClaw is in {mode} mode, whose input would overwrite our commands. "
+                    "Choose packet serial in Motion Studio."
                 )
         self._check_ramps()
         status = self._insist(lambda: self._get(Command.STATUS, 4, 2), "report its status")

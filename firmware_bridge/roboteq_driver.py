@@ -75,8 +75,8 @@ class RoboteqDriver(Driver):
         mode = self._setting(f"~MMOD {channel}")
         if mode != OPEN_LOOP:
             raise RefusedError(
-                f"channel {channel} of the Roboteq runs its own control loop (MMOD = {mode}), which would "
-                f"fight ours. Choose open loop in Roborun, or send `^MMOD {channel} 0` and `%EESAV`"
+                f"Channel {channel} of the Roboteq runs its own control loop (MMOD = {mode}), which would "
+                f"fight ours. Choose open loop in Roborun, or send `^MMOD {channel} 0` and `%EESAV`."
             )
         # Ramps are in tenths of an rpm a second, and full power stands for MXRPM.
         if rates := [rate for name in ("MAC", "MDEC") if (rate := self._setting(f"~{name} {channel}"))]:

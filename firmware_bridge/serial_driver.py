@@ -29,8 +29,8 @@ class SerialDriver(Driver):
         version, _, pwm_steps, name = self._hello()
         if version != frames.VERSION:
             raise RefusedError(
-                f"the firmware on {self.settings.port} speaks protocol {version}, and this Stiction "
-                f"speaks {frames.VERSION}. Flash the firmware that came with it"
+                f"The firmware on {self.settings.port} speaks protocol {version}, and this Stiction "
+                f"speaks {frames.VERSION}. Flash the firmware that came with it."
             )
         return f"{name.rstrip(bytes(1)).decode('ascii', 'replace')}, {pwm_steps} PWM steps"
 
@@ -39,7 +39,7 @@ class SerialDriver(Driver):
         epoch = secrets.randbelow(frames.FULL_SCALE) + 1
         self._claimed = self._insist(lambda: self._exchange(Kind.CLAIM, epoch), "name its count")[-1]
         if not self._claimed:
-            raise RefusedError(f"the device on {self.settings.port} keeps restarting. Check its supply")
+            raise RefusedError(f"The device on {self.settings.port} keeps restarting. Check its supply.")
         self._epoch = f"{self._claimed:04x}"
         return watchdog_ms / 1000
 
@@ -47,7 +47,7 @@ class SerialDriver(Driver):
         flags = self._exchange(Kind.ARM)[0]
         if not flags & Flag.ARMED:
             cause = "its emergency stop is open" if flags & Flag.ESTOP else "its motor driver reports a fault"
-            raise RefusedError(f"the device will not arm: {cause}. Clear that, and check its wire")
+            raise RefusedError(f"The device will not arm: {cause}. Clear that, and check its wire.")
 
     def _stop(self) -> None:
         self._exchange(Kind.STOP)

@@ -77,7 +77,7 @@ class Emulator:
             self._pipe.send(message)
             answer = self._pipe.recv()
         except (EOFError, OSError):
-            raise RefusedError("the emulator's process has ended. Start it again") from None
+            raise RefusedError("The emulator's process has ended. Start it again.") from None
         if isinstance(answer, StictionError):
             raise answer
         return answer

@@ -40,7 +40,7 @@ def protocol_of(rig: RigSettings) -> str:
 def device_settings(rig: RigSettings, protocol: str, baud: int | None = None) -> RigSettings:
     """`rig`, changed to talk to an emulator of `protocol`. A register map that it has is kept."""
     if protocol not in PROTOCOLS:
-        raise InputError(f'"{protocol}" is no protocol. Choose from {", ".join(PROTOCOLS)}')
+        raise InputError(f'"{protocol}" is no protocol. Choose from {", ".join(PROTOCOLS)}.')
     baud = baud or (rig.baud if protocol_of(rig) == protocol else None)
     changes: dict[str, object] = {
         "driver": protocol,
@@ -62,13 +62,13 @@ def device_settings(rig: RigSettings, protocol: str, baud: int | None = None) ->
     try:
         return msgspec.convert(msgspec.structs.asdict(rig) | changes, RigSettings)
     except msgspec.ValidationError as error:
-        raise InputError(f"this rig cannot be served as {protocol}: {error}") from None
+        raise InputError(f"This rig cannot be served as {protocol}: {error}.") from None
 
 
 def make_device(machine: Machine, settings: RigSettings) -> Device:
     plant = machine.plant
     if plant.axes > 1 or not plant.counts:
-        raise InputError("a device has one motor and an encoder, and this plant has not. Run it in the shim")
+        raise InputError("A device has one motor and an encoder, and this plant has not. Run it in the shim.")
     if settings.modbus:
         from stiction.hil.modbus_device import ModbusDevice
 

@@ -34,12 +34,12 @@ def parse_fault(text: str) -> Injection:
         key, equals, value = (part.strip().lower() for part in setting.partition("="))
         key = _SHORT_KEYS.get(key, key)
         if not equals or key in fields:
-            raise InputError(f"--fault {text}: write each setting once, as in jam:at=2,for=0.5")
+            raise InputError(f"--fault {text}: write each setting once, as in jam:at=2,for=0.5.")
         fields[key] = f"0{value}" if value.startswith(".") else value
     try:
         return msgspec.convert(fields, Injection, strict=False)
     except msgspec.ValidationError as error:
-        raise InputError(f"--fault {text}: {_explain(error)}") from None
+        raise InputError(f"--fault {text}: {_explain(error)}.") from None
 
 
 def load_scenario(path: Path, kind: type[AnyScenario]) -> AnyScenario:
@@ -48,16 +48,16 @@ def load_scenario(path: Path, kind: type[AnyScenario]) -> AnyScenario:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise InputError(f"{path} is larger than 1 MB, so it is no scenario. Check the path")
+            raise InputError(f"{path} is larger than 1 MB, so it is no scenario. Check the path.")
         if not (tables := tomllib.loads(content.decode("utf-8-sig"))):
-            raise InputError(f"{path} is empty. Start each fault with [[fault]]")
+            raise InputError(f"{path} is empty. Start each fault with [[fault]].")
         return msgspec.convert(tables, kind)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}. Check the path") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
     except msgspec.ValidationError as error:
-        raise InputError(f"{path}: {_explain(error)}") from None
+        raise InputError(f"{path}: {_explain(error)}.") from None
     except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not TOML in UTF-8: {error}. Start each fault with [[fault]]") from None
+        raise InputError(f"{path} is not TOML in UTF-8: {error}. Start each fault with [[fault]].") from None
 
 
 def gather_faults(texts: tuple[str, ...], path: Path | None, seed: int | None) -> Scenario:

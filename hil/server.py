@@ -42,7 +42,7 @@ class Server:
         self._unplugs = self._machine.unplugs
         if port and ("://" in port) != device.settings.on_socket:
             wanted = "an address such as tcp://127.0.0.1:5020" if device.settings.on_socket else "a path"
-            raise InputError(f"this protocol needs {wanted} as its port, not {port}")
+            raise InputError(f"This protocol needs {wanted} as its port, not {port}.")
         if not port and not device.settings.on_socket:
             self._folder = tempfile.TemporaryDirectory(prefix="stiction-")
             port = f"{self._folder.name}/tty"
@@ -53,7 +53,7 @@ class Server:
         except (OSError, ValueError) as error:
             self.close()
             raise InputError(
-                f"cannot serve on {port}: {getattr(error, 'strerror', error)}. Choose another"
+                f"Cannot serve on {port}: {getattr(error, 'strerror', error)}. Choose another."
             ) from None
         self.settings = replace(device.settings, port=self.port)
         self._start_s = time.monotonic() - self._machine.time_s

@@ -59,10 +59,10 @@ class Shim:
     def open(self) -> RigInfo:
         machine, plant = self.machine, self.machine.plant
         if self._cut_off():
-            raise RefusedError("the simulated device does not answer. Remove the fault that cuts it off")
+            raise RefusedError("The simulated device does not answer. Remove the fault that cuts it off.")
         machine.set_watchdog(max(MAX_WATCHDOG_S, 3 * self._period_s))
         if not machine.watchdog_s:
-            raise RefusedError("the simulated device keeps no watchdog. Remove the fault no-watchdog")
+            raise RefusedError("The simulated device keeps no watchdog. Remove the fault no-watchdog.")
         bits = [int(fault.amount) for fault in machine.faults.injections if fault.kind == "wrap"]
         self._modulus = 2 ** bits[-1] if bits else 0
         self._latched = 0
@@ -77,7 +77,7 @@ class Shim:
 
     def arm(self) -> None:
         if self._cut_off():
-            raise RefusedError("the simulated device does not answer, so it cannot be armed")
+            raise RefusedError("The simulated device does not answer, so it cannot be armed.")
         self.machine.timed_out = False
         self._armed = True
         self._in_step = False

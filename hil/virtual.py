@@ -48,7 +48,7 @@ class Bench:
     def connect(self, settings: RigSettings) -> Link:
         self.catch_up()
         if "unplug" in self.machine.faults.active:
-            raise RefusedError(f"the port {settings.port} does not exist. Plug the device in")
+            raise RefusedError(f"The port {settings.port} does not exist. Plug the device in.")
         if settings.port in self.claimed:
             raise in_use(settings.port)
         self.claimed.add(settings.port)

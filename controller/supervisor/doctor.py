@@ -10,7 +10,7 @@ from stiction.controller.runtime.clock import Clock
 from stiction.controller.runtime.guard import STALE_TICKS
 from stiction.controller.runtime.odometer import count_step
 from stiction.controller.supervisor import doctor_host as host
-from stiction.controller.supervisor.doctor_host import MEASURED_S, Finding
+from stiction.controller.supervisor.doctor_host import MEASURED_S, Finding, Status
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.tuning_store import load_tuning
 from stiction.errors import RefusedError, StictionError
@@ -100,13 +100,17 @@ def examine(rig_file: RigFile, rig: Rig, clock: Clock, root: Path = _ROOT) -> It
         yield "device", finding
 
 
+def _explained(name: str, status: Status, error: StictionError) -> Finding:
+    found, _, remedy = str(error).partition(". ")
+    return Finding(name, status, found, remedy)
+
+
 def _check_device(rig: Rig, settings: RigSettings, clock: Clock) -> Iterator[Finding]:
     with contextlib.closing(rig):
         try:
             info = rig.open()
         except RefusedError as error:
-            found, _, remedy = str(error).partition(". ")
-            yield Finding("start-up checks", "failure", found, remedy and f"{remedy.rstrip('.')}.")
+            yield _explained("start-up checks", "failure", error)
             return
         looks = _readings(rig, info, settings, clock)
         readings = [next(looks) for _ in range(max(round(MEASURED_S / settings.period_s), 3))]
@@ -165,6 +169,5 @@ def _check_tuning(rig_file: RigFile) -> Finding:
     try:
         tuning = load_tuning(rig_file)
     except StictionError as error:
-        found, _, remedy = str(error).partition(". ")
-        return Finding("tuning", "warning", found, remedy)
+        return _explained("tuning", "warning", error)
     return Finding("tuning", "ok", "stored for this rig" if tuning else "none yet: `stiction tune` makes one")

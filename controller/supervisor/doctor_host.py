@@ -18,6 +18,8 @@ from stiction.controller.runtime import realtime
 from stiction.controller.runtime.clock import Clock
 from stiction.firmware_bridge.link import latency_timer
 
+Status = Literal["ok", "warning", "failure"]
+
 MEASURED_S = 1.0
 _GRANT = (
     "Run deploy/install, or put `@stiction - rtprio 80` and `@stiction - memlock unlimited` in "
@@ -30,7 +32,7 @@ class Finding:
     """After a warning the rig still runs, but less well. After a failure it does not."""
 
     name: str
-    status: Literal["ok", "warning", "failure"]
+    status: Status
     found: str
     remedy: str = ""
 
@@ -142,7 +144,8 @@ def _holds(process: Path, device: str) -> bool:
 def check_rivals(port: str, root: Path) -> Iterator[Finding]:
     """Programs that have the port open, or are known to take such ports."""
     device = os.path.realpath(port)
-    name, rivals = Path(device).name, []
+    name = Path(device).name
+    rivals: list[tuple[Status, str, str]] = []
     processes = {process: _read(process / "comm") for process in root.glob("proc/[0-9]*")}
     # An emulator holds its own pty open.
     for process, program in processes.items() if not device.startswith("/dev/pts/") else ():
@@ -165,4 +168,4 @@ def check_rivals(port: str, root: Path) -> Iterator[Finding]:
         remedy = "Unless you use a braille display, run `sudo apt remove brltty`."
         rivals.append(("warning", "brltty takes CH340 and CP210x adapters away", remedy))
     for status, found, remedy in rivals or [("ok", "none is known to use it", "")]:
-        yield Finding("other programs", status, found, remedy)  # type: ignore[arg-type]
+        yield Finding("other programs", status, found, remedy)

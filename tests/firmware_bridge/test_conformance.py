@@ -242,7 +242,7 @@ def test_a_lossy_link_still_opens(name):
 )
 def test_an_unfit_device_is_refused_with_one_message(name, faults, words):
     stand = Stand(name, *faults)
-    with pytest.raises(RefusedError, match=words):
+    with pytest.raises(RefusedError, match=rf"^The (?=.*{words}).*\.$"):
         stand.rig.open()
     assert stand.truth().driven_s == -math.inf and not stand.bench.claimed
 
@@ -319,7 +319,7 @@ def test_the_devices_own_flags_are_reported(name, fault, flag):
 @pytest.mark.parametrize("fault", ["ramp", "closed-loop"])
 def test_a_hidden_ramp_or_loop_is_refused_where_the_device_can_tell(name, fault):
     words = (
-        "register 112 .* holds 1" if "modbus" in name else "1000 ms" if fault == "ramp" else "mode|MMOD = 1"
+        "Register 112 .* holds 1" if "modbus" in name else "1000 ms" if fault == "ramp" else "mode|MMOD = 1"
     )
     with pytest.raises(RefusedError, match=words):
         Stand(name, fault).rig.open()

@@ -119,7 +119,7 @@ def test_a_missing_port_a_wrong_file_and_a_silent_device_each_get_one_message(tm
     with socket.socket() as ours:
         ours.bind(("127.0.0.1", 0))
         port = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
-        assert "cannot connect" in refusal("modbus-tcp", port)
+        assert "Cannot connect" in refusal("modbus-tcp", port)
         ours.listen()
         assert "gave no answer" in refusal("modbus-tcp", port)
 
@@ -181,7 +181,7 @@ def test_the_least_modbus_rig_file_is_complete_against_the_default_emulator():
         ("scara", "one motor and an encoder"),
         ("gearmotor --port 5020", "needs a path"),
         ("gearmotor --protocol modbus-tcp --port mine", "needs an address"),
-        ("gearmotor --protocol modbus-tcp --port 99999", "cannot serve"),
+        ("gearmotor --protocol modbus-tcp --port 99999", "Cannot serve"),
         ("gearmotor --port mine", "File exists"),
         ("gearmotor --write-rig mine", "--overwrite"),
         ("gearmotor --fault jelly", "is no fault"),

@@ -116,7 +116,7 @@ def test_a_wrong_fault_is_explained(text, words):
         (b" ", "is empty"),
         (b"[fault]\nkind='jam'", r"\[\[fault\]\]"),
         (b"\xff", "UTF-8"),
-        (None, "cannot read"),
+        (None, "Cannot read"),
     ],
 )
 def test_a_wrong_scenario_is_explained(tmp_path, content, words):
