@@ -4,8 +4,10 @@ import hashlib
 import itertools
 import math
 import os
+import shlex
 from collections.abc import Callable
 from pathlib import Path
+from typing import Self
 
 import msgspec
 import numpy as np
@@ -14,12 +16,13 @@ from stiction.controller.commission.homing import Search, find_mark
 from stiction.controller.commission.trials import Progress
 from stiction.controller.commission.tuner import Findings, tune
 from stiction.controller.runtime.job import Job, Outcome
+from stiction.controller.supervisor.archive import Log
 from stiction.controller.supervisor.rigfile import RigFile, parse_rig
 from stiction.controller.supervisor.session import Session
 from stiction.controller.supervisor.summary import Summary
 from stiction.controller.supervisor.tuning_store import load_tuning, save_tuning
 from stiction.controller.supervisor.twin import twin_plant, twin_text
-from stiction.errors import InputError, RefusedError
+from stiction.errors import InputError, RefusedError, StictionError
 from stiction.records import Rows
 from stiction.sim.motor_settings import Coupling, MotorSettings, both_ways
 from stiction.storage import write_atomically
@@ -29,12 +32,28 @@ _SEAL = b"# If this file is edited, the next `stiction tune` keeps a copy. "
 
 
 class _SessionRunner:
-    """A `Runner` whose jobs pass through the session, so that `stop`, `status` and the origin follow them."""
+    """A `Runner` whose jobs pass through the session, so that `stop`, `status` and the origin follow them.
 
-    def __init__(self, session: Session) -> None:
+    They go end to end into one recording, with `name` for its law. A refusal says where that is.
+    """
+
+    log: Log
+
+    def __init__(self, session: Session, name: str) -> None:
         self._session, runner = session, session.runner
+        self._name, self._ticks = name, 0
         self.info, self.period_s, self.resolution = runner.info, runner.period_s, runner.resolution
         self.position, self.set_position = runner.position, runner.set_position
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _kind: object, error: BaseException | None, _trace: object) -> None:
+        if self._ticks:
+            self.log.close({"fault": str(error) if isinstance(error, StictionError) else None})
+            if isinstance(error, RefusedError):
+                shown = shlex.quote(str(self.log.path))
+                raise RefusedError(f"{error}\nTo see what the axis did: stiction report {shown}") from None
 
     def run(self, job: Job, watch: Callable[[Rows], None] | None = None) -> Outcome:
         def show(summary: Summary) -> None:
@@ -42,19 +61,34 @@ class _SessionRunner:
                 watch(np.atleast_1d(summary.latest))
 
         result = self._session.run(job, log=False, remember=False, watch=show)
+        if len(result.rows):
+            self._record(result.rows.copy())
         if result.interruption:
             raise result.interruption
         if self._session.runner.stopped:
             raise RefusedError("`stiction stop` ended the experiment, and nothing was stored.")
         return Outcome(result.rows, result.trip)
 
+    def _record(self, rows: Rows) -> None:
+        session = self._session
+        if not self._ticks:
+            self.log = Log(
+                session.runner, session.rig_settings() | {"law": self._name}, None, False, session.warn
+            )
+        rows["tick"] += self._ticks
+        rows["time_s"] = rows["tick"] * self.period_s
+        for name in ("target", "reference", "reference_speed", "error"):  # An experiment follows nothing.
+            rows[name] = math.nan
+        self._ticks = int(rows["tick"][-1]) + 1
+        self.log.write(rows)
+
 
 def twin_path(rig_file: RigFile) -> Path:
     return rig_file.stored("twin.toml")
 
 
-def tune_rig(session: Session, progress: Progress | None = None) -> Findings:
-    """Run `tune`, and store the tuning and the twin. Nothing is stored unless all of it succeeds."""
+def tune_rig(session: Session, progress: Progress | None = None) -> tuple[Findings, Path]:
+    """Run `tune`, and store the tuning and the twin if all of it succeeds. Also returns the recording."""
     rig_file = session.rig_file
     folder = rig_file.tuning_path.parent
     if not os.access(next(one for one in (folder, *folder.parents) if one.exists()), os.W_OK):
@@ -63,10 +97,11 @@ def tune_rig(session: Session, progress: Progress | None = None) -> Findings:
         session.origin.require()
     else:
         session.origin.set(0.0)
-    findings = tune(_SessionRunner(session), rig_file.limits, progress)
+    with _SessionRunner(session, "tune") as runner:
+        findings = tune(runner, rig_file.limits, progress)
     save_tuning(rig_file, findings.tuning)
     _save_twin(rig_file, findings)
-    return findings
+    return findings, runner.log.path
 
 
 def _save_twin(rig_file: RigFile, findings: Findings) -> None:
@@ -117,7 +152,7 @@ def _twin(rig_file: RigFile, findings: Findings) -> MotorSettings:
 
 def home_rig(session: Session, position: float, search: Search, progress: Progress | None = None) -> None:
     """Find the switch or index, and call that place `position`."""
-    rig_file, runner = session.rig_file, _SessionRunner(session)
+    rig_file = session.rig_file
     tuning = load_tuning(rig_file)
     if tuning is None:
         raise RefusedError(
@@ -129,5 +164,6 @@ def home_rig(session: Session, position: float, search: Search, progress: Progre
         session.origin.take_up()
     except InputError:
         session.warn("The stored origin is damaged, and will be replaced.")
-    mark = find_mark(runner, rig_file.limits, tuning.model, search, progress)
+    with _SessionRunner(session, "home") as runner:
+        mark = find_mark(runner, rig_file.limits, tuning.model, search, progress)
     session.origin.set(position + runner.position() - mark)

@@ -64,10 +64,6 @@ def replay(log: Path, law: str | type[Law] | None = None) -> Replay:
     """Replay `log`. A plug-in must be named in `law`: code that a recording names is never run."""
     recording = Recording(log)
     settings = recording.settings
-    if law is None and settings.get("law") not in LAWS:
-        raise InputError(
-            f"{log} was run with the plug-in {settings.get('law')}. Name it with --law file.py:Class."
-        )
     try:
         snapshot = Snapshot.decode(recording.law_state)
         setup = msgspec.convert(settings["setup"], LawSetup)
@@ -75,6 +71,10 @@ def replay(log: Path, law: str | type[Law] | None = None) -> Replay:
         raise InputError(
             f"{log} holds no state to start a replay from. It can be exported and reported."
         ) from None
+    if law is None and settings.get("law") not in LAWS:
+        raise InputError(
+            f"{log} was run with the plug-in {settings.get('law')}. Name it with --law file.py:Class."
+        )
     made = find_law(law or settings["law"])[1](setup)
     core = allocate(CORE)
     records = [(core, snapshot.core)]

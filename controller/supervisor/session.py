@@ -264,17 +264,23 @@ class Session:
         except InputError as error:
             self.warn(f"What was learned is not kept. {error}")
 
+    def rig_settings(self) -> dict[str, Any]:
+        """What every recording says of the rig."""
+        rig_file, runner = self.rig_file, self.runner
+        return {
+            "rig_name": rig_file.name,
+            "rig_file": rig_file.text,
+            "device": runner.info.identity,
+            "unit": rig_file.rig.unit,
+            "axes": runner.info.axes,
+            "period_s": runner.period_s,
+            "real_time": runner.real_time,
+        }
+
     def _settings(self, job: Job) -> dict[str, Any]:
-        rig_file = self.rig_file
         settings: dict[str, Any] = msgspec.to_builtins(
             {
-                "rig_name": rig_file.name,
-                "rig_file": rig_file.text,
-                "device": self.runner.info.identity,
-                "unit": rig_file.rig.unit,
-                "axes": self.runner.info.axes,
-                "period_s": self.runner.period_s,
-                "real_time": self.runner.real_time,
+                **self.rig_settings(),
                 "law": law_name(type(job.law)),
                 "speed_mode": bool(job.path and job.path.speed_mode),
                 "learning": job.learning.name.lower(),

@@ -34,6 +34,6 @@ def command(rig: str, yes: bool, fast: bool, as_json: bool) -> None:
         yes,
     )
     with session, progress_lines() as progress:
-        findings = tune_rig(session, progress)
-    files = {"tuning": str(rig_file.tuning_path), "twin": str(twin_path(rig_file))}
+        findings, log = tune_rig(session, progress)
+    files = {"tuning": str(rig_file.tuning_path), "twin": str(twin_path(rig_file)), "recording": str(log)}
     click.echo(findings_json(findings, files) if as_json else findings_text(rig_file, findings, files))

@@ -77,7 +77,7 @@ def _units(runs: Runs) -> str:
 
 
 def _signal_charts(run: Digest, curve: Callable[[str], Curve], suffix: str) -> list[Chart]:
-    """Motion, error and command against time."""
+    """Motion, error and command against time. With no reference, as in `tune`, speed in place of error."""
     wanted, actual = ("reference_speed", "speed") if run.speed_mode else ("reference", "position")
     motion = [Line("reference", curve(wanted), REFERENCE, "wide"), Line(actual, curve(actual), COLOURS[0])]
     commands = [Line("command", curve("command"), REFERENCE, "wide")]
@@ -86,9 +86,12 @@ def _signal_charts(run: Digest, curve: Callable[[str], Curve], suffix: str) -> l
             commands.append(Line(part, curve(part), colour))
     if not any(line.label == "learned" for line in commands):
         commands = [Line("command", curve("command"), COLOURS[0])]
+    second, unit = "error", run.unit
+    if np.isnan(curve(wanted)[1]).all():
+        motion, second, unit = motion[1:], "speed", f"{run.length_unit}/s"
     return [
         Chart(actual.capitalize() + suffix, TIME, run.unit, motion),
-        Chart("Error" + suffix, TIME, run.unit, [Line("error", curve("error"), COLOURS[1])]),
+        Chart(second.capitalize() + suffix, TIME, unit, [Line(second, curve(second), COLOURS[1])]),
         Chart("Command" + suffix, TIME, "of full scale", commands),
     ]
 

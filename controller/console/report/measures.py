@@ -76,12 +76,13 @@ class Tracking:
     def add(self, columns: Columns) -> None:
         part = slots(self._seen, len(columns["error"]), self._total, self.PARTS)
         self._seen += len(part)
-        armed = (columns["state"] == State.ARMED) & np.isfinite(columns["error"])
+        known = np.isfinite(columns["error"])
+        armed = known & (columns["state"] == State.ARMED)
         self._count += np.bincount(part[armed], None, self.PARTS)
         self._times += np.bincount(part[armed], columns["time_s"][armed], self.PARTS)
         # The loop reports no error while disarmed, except on the tick that ends the arming.
-        error = np.where(np.isfinite(columns["error"]), columns["error"], 0.0)
-        self._squares += np.bincount(part, error**2, self.PARTS)
+        error = columns["error"][known]
+        self._squares += np.bincount(part[known], error**2, self.PARTS)
         self.worst = float(np.fmax.reduce(np.abs(error), initial=self.worst))
 
     def rms(self, since_share: float = 0.0) -> float:

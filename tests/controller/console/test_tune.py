@@ -1,12 +1,17 @@
 """`stiction tune` and `stiction home` as a user runs them, and the stored tuning."""
 
 import json
+import shlex
 from pathlib import Path
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 
 from stiction.controller.console.main import main
+from stiction.controller.console.report.charts import sections
+from stiction.controller.console.report.files import read_runs
+from stiction.controller.runtime.recording import Recording
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
 from stiction.controller.supervisor.tuning_store import load_tuning, save_tuning
@@ -31,7 +36,7 @@ def test_tune_stores_a_tuning_and_a_twin_that_runs_and_keeps_an_edited_twin():
     assert ran["fault"] is None and ran["rms_error"] < 0.05
 
 
-def test_a_built_in_rig_is_tuned_into_the_users_folder():
+def test_a_built_in_rig_is_tuned_and_recorded_into_the_users_folder():
     rig_file = load_rig("gearmotor")
     shipped = rig_file.path.with_suffix(".tuning.json").read_bytes()
     before = load_tuning(rig_file).model
@@ -39,6 +44,13 @@ def test_a_built_in_rig_is_tuned_into_the_users_folder():
     assert Path(found["tuning"]).is_relative_to(Path.cwd()) and Path(found["twin"]).exists()
     assert rig_file.path.with_suffix(".tuning.json").read_bytes() == shipped
     assert load_tuning(rig_file).model.gain == found["model"]["gain"] == pytest.approx(before.gain, rel=0.01)
+    rows = Recording(found["recording"]).rows()
+    assert (np.diff(rows["tick"]) > 0).all()
+    assert rows["time_s"][-1] == pytest.approx(found["rig_time_s"], rel=0.05)
+    assert [rows["position"][:, 0].min(), rows["position"][:, 0].max()] == found["explored"]
+    drawn = {section.name: section for section in sections(read_runs([Path(found["recording"])]))}
+    assert [row[0].title for row in drawn["tracking"].rows] == ["Position", "Speed", "Command"]
+    assert "progress" not in drawn and "reversals" not in drawn
 
 
 @pytest.mark.parametrize("answer", ["n\n", ""])
@@ -47,12 +59,15 @@ def test_nothing_moves_unless_the_user_agrees(answer):
     assert not Path("rig.tuning.json").exists()
 
 
-def test_a_tune_that_fails_keeps_the_old_tuning():
+def test_a_tune_that_fails_keeps_the_old_tuning_and_leaves_a_recording():
     rig = write_rig(limits="command = 0.01")
     save_tuning(load_rig(rig), load_tuning(load_rig("gearmotor")))
     before = Path("rig.tuning.json").read_bytes()
-    assert "did not move" in stiction("tune", rig, "--yes", "--fast", status=3)
-    assert Path("rig.tuning.json").read_bytes() == before
+    said = stiction("tune", rig, "--yes", "--fast", status=3)
+    assert "did not move" in said and Path("rig.tuning.json").read_bytes() == before
+    advice = shlex.split(said.rpartition(": stiction ")[2])
+    assert "did not move" in Path(stiction(*advice).strip()).read_text()
+    assert "no state to start a replay" in complaint("replay", advice[-1])
 
 
 def edited(old, new):
