@@ -7,7 +7,7 @@ import numpy as np
 from stiction.controller.commission.estimate import Estimator
 from stiction.controller.commission.feedback import Margins, design_feedback, margins
 from stiction.controller.commission.fit_model import Model
-from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe, tap
+from stiction.controller.commission.probe import UNSAFE_AT_ZERO, listen, probe
 from stiction.controller.commission.reflex import with_reflex
 from stiction.controller.commission.sliding import Sliding
 from stiction.controller.commission.survey import creep, ends, plan_strokes, sweep
@@ -51,7 +51,6 @@ def tune(runner: Runner, limits: Limits, progress: Progress | None = None) -> Fi
     listen(trials)
 
     trials.step = "probing"
-    tap(trials)
     polarity, pushes = probe(trials)
     estimator = Estimator(trials, polarity)
     model = estimator.rough(pushes)

@@ -8,6 +8,8 @@ import pytest
 from msgspec.structs import replace as changed
 
 from stiction.controller.commission.homing import Search, find_mark
+from stiction.controller.commission.probe import listen, probe
+from stiction.controller.commission.trials import Trials
 from stiction.controller.commission.tuner import tune
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.errors import RefusedError
@@ -71,12 +73,30 @@ def test_it_needs_no_setting_on_a_random_rig(seed):
     assert abs(findings.end_offset) < 0.02 * rig.span
 
 
-# A soft contact that springs back under a load, and a braked axis that a hard push flings downhill.
+# A soft contact springs back past where it began, and so does a load before its brake grips.
 @pytest.mark.parametrize("seed", [62019, 70434])
-def test_pushes_that_all_seem_to_go_one_way_stay_inside_the_travel(seed):
+def test_pushes_that_all_end_one_way_still_give_the_sign_well_inside_the_travel(seed):
     rig = draw_rig(seed)
-    findings, _ = tuned(rig)
-    assert abs(errors(rig, findings.tuning)["gain, %"]) < 10
+    with Watched(rig) as runner:
+        trials = Trials(runner, rig.limits)
+        listen(trials)
+        assert probe(trials)[0] == true_model(rig.plant).polarity
+    assert max(runner.used(rig.limits)) < 0.7
+
+
+def overloaded(seed):
+    rig = draw_rig(seed)
+    assert rig.limits.brake
+    return replace(rig, plant=changed(rig.plant, load=Load(constant=2 * rig.plant.load.constant)))
+
+
+def test_a_load_that_drops_whenever_its_brake_opens_is_lifted_inside_the_travel():
+    rig = overloaded(80213)
+    assert abs(errors(rig, tuned(rig)[0].tuning)["gain, %"]) < 10
+
+
+def test_one_that_drops_too_far_to_be_probed_is_refused_while_there_is_room():
+    refused(overloaded(81015), "short push.*travel is left")
 
 
 def test_friction_that_still_falls_at_the_sweeps_top_speed_is_not_counted_on():
