@@ -30,10 +30,13 @@ async def _client(url, stalls, leaving):
     parts = urlsplit(url)
     live = f"ws://{parts.netloc}/live?{parts.query}"
     async with aiohttp.ClientSession() as session:
-        link = await session.ws_connect(live, origin=f"http://{parts.netloc}")
         while not leaving.is_set():
-            await link.send_str("next")
-            await (asyncio.sleep(PERIOD_S) if stalls else link.receive_str())
+            link = await session.ws_connect(live, origin=f"http://{parts.netloc}")
+            # The server drops a client that does not read, and that one then comes back.
+            with contextlib.suppress(*[ConnectionError] * stalls):
+                while not leaving.is_set():
+                    await link.send_str("next")
+                    await (asyncio.sleep(PERIOD_S) if stalls else link.receive_str())
 
 
 @contextlib.contextmanager
