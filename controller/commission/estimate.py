@@ -186,6 +186,7 @@ class Estimator:
         if abs(model.spring) * stroke < 0.05 * model.coulomb:
             model = replace(model, spring=0.0, offset=model.offset + model.spring * float(position.mean()))
         found = replace(found, model=model)
+        # After the half-size sweep it would only slow the full one, which then shows less of the fall.
         return _with_unseen_fall(found, float(np.abs(rows.calm_speed).max())) if len(sweeps) > 1 else found
 
     def near_rest(self, creeps: list[Trial], sliding: Sliding, top_speed: float) -> Model:

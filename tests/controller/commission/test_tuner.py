@@ -176,6 +176,16 @@ def test_a_watchdog_that_never_fires_is_refused(current):
     refused(built_in(), "kept driving", Injection(kind="dead-watchdog"), current=current)
 
 
+# On a pendulum, and where friction rises as the axis slows, a small command dies away with no cut.
+@pytest.mark.parametrize("seed", [10002, 10054])
+def test_a_dead_watchdog_is_not_proved_by_an_axis_that_slows_by_itself(seed):
+    try:
+        verdict = tuned(draw_rig(seed), Injection(kind="dead-watchdog"), current=False)[0].watchdog
+    except RefusedError as error:
+        verdict = str(error)
+    assert verdict.startswith(("NOT PROVED", "The device kept driving"))
+
+
 def test_a_start_at_the_very_end_is_refused_before_any_command():
     runner = refused(built_in(limits={"position": (0.0, 6.0)}), "toward the middle")
     assert not np.concatenate(runner.seen)["command"].any()
