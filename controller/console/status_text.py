@@ -9,7 +9,8 @@ def status_text(status: dict[str, Any]) -> str:
         "state": "stopping" if status["stopping"] else status["state"],
         "fault": status["fault"],
         "law": status["law"] and f"{status['law']}, learning {status['learning']}, {status['rules']} rules",
-        "position": ", ".join(f"{value:.6g}" for value in status["position"]) + f" {status['unit']}",
+        "position": ", ".join(f"{round(value, 12):z.6g}" for value in status["position"])
+        + f" {status['unit']}",
         "command": ", ".join(f"{value:.3f}" for value in status["command"]),
         "gains": ", ".join(f"{name}={value:.4g}" for name, value in status["gains"].items()),
         "ticks": f"{status['ticks']}, {status['missed_ticks']} missed",

@@ -66,7 +66,7 @@ class _SessionRunner:
         if result.interruption:
             raise result.interruption
         if self._session.runner.stopped:
-            raise RefusedError("`stiction stop` ended the experiment, and nothing was stored.")
+            raise RefusedError("`stiction stop` ended the experiment, so it has no result.")
         return Outcome(result.rows, result.trip)
 
     def _record(self, rows: Rows) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -84,17 +85,18 @@ def examine(rig_file: RigFile, rig: Rig, clock: Clock, root: Path = _ROOT) -> It
     named = (settings.port, settings.modbus.position.port if settings.modbus else None)
     ports = [port for port in dict.fromkeys(named) if port and "://" not in port and not rig_file.simulated]
     blocked = False
+    present = list(filter(os.path.exists, ports))
     for port in ports:
         for finding in (
             host.check_access(port),
-            *host.check_name(port, root),
+            *(host.check_name(port, root) if port in present else ()),
             *host.check_rivals(port, root),
         ):
             blocked |= finding.status == "failure"
             yield "port", finding
     # Opening the port is what lowers the latency timer where we may, so that is read afterwards.
     device = [] if blocked else list(_check_device(rig, settings, clock))
-    for port in ports:
+    for port in present:
         yield "port", host.check_latency_timer(port, root)
     for finding in (*device, _check_tuning(rig_file)):
         yield "device", finding

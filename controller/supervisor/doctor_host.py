@@ -102,16 +102,16 @@ def check_access(port: str) -> Finding:
         node = os.stat(port)
     except OSError as error:
         remedy = "Plug the device in, and look for its name in /dev/serial/by-id."
-        return Finding("permissions", "failure", f"{port}: {error.strerror}", remedy)
+        return Finding("access", "failure", f"{port}: {error.strerror}", remedy)
     if not stat.S_ISCHR(node.st_mode):
-        return Finding("permissions", "failure", f"{port} is no serial port", "Correct port in [rig].")
+        return Finding("access", "failure", f"{port} is no serial port", "Correct port in [rig].")
     if not os.access(port, os.R_OK | os.W_OK):
         group = str(node.st_gid)
         with contextlib.suppress(KeyError):
             group = grp.getgrgid(node.st_gid).gr_name
         remedy = f"Run `sudo usermod -aG {group} $USER`, and log in again."
-        return Finding("permissions", "failure", f"you may not open {port}", remedy)
-    return Finding("permissions", "ok", f"you may open {port}")
+        return Finding("access", "failure", f"you may not open {port}", remedy)
+    return Finding("access", "ok", f"you may open {port}")
 
 
 def check_name(port: str, root: Path) -> Iterator[Finding]:

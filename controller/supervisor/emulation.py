@@ -71,7 +71,7 @@ def write_rig(rig_file: RigFile, settings: RigSettings, path: Path, overwrite: b
         raise InputError(f"{path} is the rig that is being emulated. Choose another name.")
     for target in (written.path, written.tuning_path):
         if target.exists() and not overwrite:
-            raise InputError(f"{target} exists. Choose another name, or add --overwrite.")
+            raise InputError(f"{target} exists. Choose another name, or pass --overwrite.")
     tuning = linked_tuning(rig_file, settings)
     write_file(written.path, written.text.encode(), "Choose a folder that you may write to.")
     if tuning:

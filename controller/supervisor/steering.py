@@ -120,9 +120,7 @@ class Steering:
         """Have `serve` call where the shaft stands `position`. It starts a new job to do so."""
         job = self._job()
         if not job.serving or self._core["state"] == State.ARMED:
-            raise RefusedError(
-                "The origin can move only under `stiction serve`, disarmed. Stop the rig first."
-            )
+            raise RefusedError("The origin cannot move while the rig is armed. Run `stiction stop` first.")
         low, high = self._rig_file.limits.ends
         if not (math.isfinite(position) and low <= position <= high):
             raise InputError(f"The position {position:g} is not within the travel [{low:g}, {high:g}].")

@@ -2,6 +2,8 @@
 
 // An empty bar rests on the floor of the logarithmic scale.
 const EMPTY_BAR = 0.6;
+// Tells uPlot to widen a line's gap over the points that only other lines have.
+const WIDEN_GAPS = 2;
 
 function extent(charts) {
   let [least, most] = [Infinity, -Infinity];
@@ -14,7 +16,7 @@ function extent(charts) {
 function table(chart) {
   const lift = (line, value) => (line.style === "bars" ? value || EMPTY_BAR : value);
   const tables = chart.lines.map((line) => [line.curve[0], line.curve[1].map((value) => lift(line, value))]);
-  return tables.length ? uPlot.join(tables) : [[]];
+  return tables.length ? uPlot.join(tables, tables.map(() => [0, WIDEN_GAPS])) : [[]];
 }
 
 function drawSection(section, parent) {

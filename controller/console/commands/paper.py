@@ -38,7 +38,7 @@ def command(seeds: int, folder: Path | None, kind: str, overwrite: bool, as_json
         folder = Path(DEFAULT_FOLDER) if overwrite else first_free(DEFAULT_FOLDER)
     files = {folder / f"{name}.{kind}": draw for name, draw in FIGURES.items()} if folder else {}
     if not overwrite and (taken := next(filter(Path.exists, files), None)):
-        raise InputError(f"{taken} exists. Name another folder, or add --overwrite.")
+        raise InputError(f"{taken} exists. Name another folder, or pass --overwrite.")
     if folder:
         try:
             folder.mkdir(parents=True, exist_ok=True)

@@ -67,7 +67,8 @@ class Digest:
         self.ending = recording.ending or {}
         unexplained = recording.ending is None or self.ending.get("fault")
         if recent and unexplained and not recent[0]["fault"][-1]:
-            self.events.keep_lead_up("The recording breaks off", recent, len(recent[0]["tick"]) - 1)
+            title = "The recording breaks off" if recording.ending is None else "Stopped"
+            self.events.keep_lead_up(title, recent, len(recent[0]["tick"]) - 1)
 
     def _add(self, ticks: Rows, recent: list[Columns], kept: int) -> list[Columns]:
         """Take in a batch. Measures that look across ticks also get the `recent` ones before it."""

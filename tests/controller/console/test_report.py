@@ -156,7 +156,7 @@ def test_a_fault_shows_its_last_five_seconds_after_any_flood_of_events(digest):
 
 def test_a_lost_loop_shows_its_last_seconds_too(digest):
     (lead_up,) = digest(sine_run(300), ending={"fault": "Fault 23, loop_lost"}).events.lead_ups
-    assert len(lead_up.axes[0]["tick"]) == 300
+    assert len(lead_up.axes[0]["tick"]) == 300 and lead_up.title == "Stopped, at 2.99 s"
 
 
 def test_speed_mode_shows_speeds_and_an_arm_shows_each_axis():
@@ -233,6 +233,12 @@ class TestInABrowser:
         rows["state"], rows["fresh"], rows["error"][::7] = State.ARMED, 1, np.inf
         with opened(browser, self.url(record(rows))) as page:
             assert f"{count} ticks" in page.inner_text(".summary")
+
+    def test_a_gap_in_one_line_is_not_bridged_by_anothers_points(self, browser):
+        curves = [[[-2, 0, 2], [-1, None, 1]], [[-1, 1], [5, 5]]]
+        with opened(browser, self.url(record(sine_run(300)))) as page:
+            gaps = "(lines) => table({lines})[1].map((value) => value === null)"
+            assert page.evaluate(gaps, [{"curve": one} for one in curves]) == [False, True, True, True, False]
 
     def test_a_killed_run_says_so(self, browser):
         path = Path(record(sine_run(5000)))

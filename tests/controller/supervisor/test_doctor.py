@@ -111,10 +111,10 @@ def test_a_usb_adapter_and_the_programs_that_grab_it(tmp_path):
     assert "ModemManager" not in rivals()
 
 
-def test_a_port_that_fails_is_not_opened(tmp_path):
-    rig_file = load_rig(write_rig(driver="serial", port=tmp_path / "gone", more=""))
+def test_a_port_that_is_missing_is_neither_opened_nor_described(tmp_path):
+    rig_file = load_rig(write_rig(driver="serial", port="/dev/ttyUSB77", more=""))
     names = [finding.name for _, finding in examine(rig_file, None, VirtualClock(), tmp_path)]
-    assert "permissions" in names and "identity" not in names
+    assert "access" in names and not {"name", "latency timer", "identity"} & set(names)
 
 
 def test_the_encoder_is_shown_across_a_wrap_while_the_shaft_is_turned():
@@ -136,7 +136,7 @@ def test_the_command_over_a_pty():
         shown = CliRunner().invoke(main, ["doctor", "rig.toml", "--encoder", "--duration", "0.1"])
         assert emulator.truth().driven_s < 0
     checks = {check["name"]: check for check in report["checks"]}
-    assert checks["permissions"]["status"] == "ok" and "emulator" in checks["identity"]["found"]
+    assert checks["access"]["status"] == "ok" and "emulator" in checks["identity"]["found"]
     assert shown.exit_code == 0 and "Moved +0 counts" in shown.stdout
     gone = CliRunner().invoke(main, ["doctor", "rig.toml"])
     assert gone.exit_code == 3 and "Plug the device in" in gone.stdout

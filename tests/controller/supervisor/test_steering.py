@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from stiction.controller.console.status_text import status_text
 from stiction.controller.laws.interface import Law, Learning
 from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.rows import Change
@@ -142,6 +143,8 @@ def test_a_served_rig_waits_for_its_origin_and_comes_back_from_a_device_reset():
                 request("arm")
             assert request("home", position=position)["position"] == [pytest.approx(position, abs=0.01)]
             assert request("arm")["state"] == "armed"
+            with pytest.raises(RefusedError, match="stiction stop"):
+                request("home", position=0.0)
             emulator.inject(Injection(kind="reset"))
             eventually(lambda: request("status")["state"] == "faulted", 20.0)
             ticks = request("status")["ticks"]
@@ -159,6 +162,11 @@ def test_a_reset_while_the_device_is_unplugged_leaves_the_rig_served():
         eventually(lambda: remote.ask("rig.toml", "status")["ticks"] > ticks + 5)
         assert "Plug the device in" in stiction("reset", status=3)
         assert remote.ask("rig.toml", "status")["state"] == "faulted"
+
+
+def test_a_position_that_is_zero_but_for_rounding_is_shown_as_zero():
+    with Session(load_rig(write_rig()), fast=True) as session:
+        assert "position  0 rad" in status_text(session.steering.status() | {"position": [-2.2e-16]})
 
 
 def test_a_stop_that_comes_before_arming_prevents_it():
