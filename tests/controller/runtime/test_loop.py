@@ -4,11 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from stiction.controller.laws.adaptive import Adaptive
 from stiction.controller.laws.pid import Pid
 from stiction.controller.runtime.clock import VirtualClock
 from stiction.controller.runtime.faults import Fault
 from stiction.controller.runtime.path import Path, Sine
-from stiction.controller.runtime.rows import State
+from stiction.controller.runtime.rows import Change, State
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.errors import InputError, RefusedError
 from tests.rigs import gearmotor_loop, pid_job
@@ -157,3 +158,23 @@ def test_a_normal_end_goes_to_the_declared_rest_position():
     outcome = gearmotor_loop().run(pid_job(SINE, 0.5, limits=limits))
     assert outcome.trip is None
     assert outcome.rows["position"][-1, 0] == pytest.approx(-2.0, abs=0.1)
+
+
+@pytest.mark.parametrize("sign", [-1.0, 1.0])
+def test_a_jog_into_an_end_stops_short_of_it_with_no_fault(sign):
+    loop, job, states = gearmotor_loop(), pid_job(Path(), None, Adaptive, serving=True), []
+    changes = [(Change.ARM,), (Change.JOG, [sign * 8.0, 1e3])]
+
+    def between():
+        states.append(loop.core["state"].item())
+        if changes:
+            loop.channel.post(*changes.pop(0))
+        elif loop.core["signals"]["time_s"] > 8.0 or states[-1] != State.ARMED:
+            loop.interrupt(Fault.INTERRUPTED)
+
+    loop.prepare(job)
+    loop.execute(between)
+    low, high = job.limits.travel
+    short = high - sign * loop.core["odometer"]["position"][0]
+    assert low == -high and states[-1] == State.ARMED
+    assert short == pytest.approx(0.01 * (high - low), rel=0.2)
