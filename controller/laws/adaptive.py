@@ -1,5 +1,7 @@
 """The `adaptive` law: fixed feedback, plus a feed-forward that is learned while it runs."""
 
+import math
+
 from msgspec.structs import replace
 
 from stiction.controller.laws.adaptive_basis import BASIS, basis_bear, basis_ease
@@ -7,6 +9,7 @@ from stiction.controller.laws.adaptive_fence import FENCE, fence_step
 from stiction.controller.laws.adaptive_hold import HOLD, hold_command, hold_release, hold_step, prepare_hold
 from stiction.controller.laws.adaptive_identifier import IDENTIFIER, identifier_step, prepare_identifier
 from stiction.controller.laws.adaptive_learner import LEARNER, learner_step, prepare_learner
+from stiction.controller.laws.adaptive_mass import mass_follow, prepare_mass
 from stiction.controller.laws.adaptive_memory import describe, rebuild
 from stiction.controller.laws.adaptive_model import (
     INVERSE,
@@ -18,14 +21,9 @@ from stiction.controller.laws.adaptive_model import (
 )
 from stiction.controller.laws.adaptive_prior import blank_beliefs, guess_model, scales_of, tuned_beliefs
 from stiction.controller.laws.adaptive_proof import PROOF, proof_step
+from stiction.controller.laws.adaptive_rattle import RATTLE_WATCH, rattle_step
 from stiction.controller.laws.adaptive_reflex import HANDOVER, REFLEX, prepare_reflex, reflex_step
-from stiction.controller.laws.adaptive_slip import (
-    SLIP,
-    best_change,
-    expected_shortfall,
-    prepare_slip,
-    slip_follow,
-)
+from stiction.controller.laws.adaptive_slip import SLIP, best_change, expected_shortfall
 from stiction.controller.laws.adaptive_smoother import SMOOTHER, prepare_smoother, smoother_step
 from stiction.controller.laws.adaptive_trail import TRAIL, prepare_trail, trail_follow
 from stiction.controller.laws.interface import NOW, Law, LawSetup, Learned, Learning
@@ -61,6 +59,7 @@ ADAPTIVE = layout(
     smoother=SMOOTHER,
     feedback=FEEDBACK,
     reflex=REFLEX,
+    rattle=RATTLE_WATCH,
     inverse=INVERSE,
     basis=BASIS,
     learner=LEARNER,
@@ -94,7 +93,7 @@ def _feedforward(state: Record, signals: Record, net: Record, rests: bool) -> fl
     inverse, basis, trail = state.inverse, state.basis, state.trail
     friction_cone(inverse, net, inverse.position)
     if state.cures_slip:
-        slip_follow(state.slip, trail, inverse, net, state.feedback.integral)
+        mass_follow(state.slip.mass, trail, inverse, net, state.feedback.integral)
         basis.shortfall = 0.0 if rests else expected_shortfall(state.slip, trail, signals)
     if rests:
         basis_ease(basis, state.hold.rest_share)
@@ -135,8 +134,13 @@ def adaptive_step(state: Record, signals: Record) -> None:
         doubt += learned * (signals.gains.kp * smooth_error / (STRAIN * inverse.friction)) ** 2
         feedback.integral *= 1.0 - HANDOVER / (1.0 + doubt)
     integral = feedback.integral
-    correction = reflex_step(state.reflex, signals, smooth_error)
-    correction += feedback_step(feedback, signals, 0, smooth_error, feedforward + correction)
+    eased = state.rattle.eased and not signals.starting
+    felt_error = 0.5 * smooth_error if eased else smooth_error
+    correction = 0.0 if eased else reflex_step(state.reflex, signals, felt_error)
+    correction += feedback_step(feedback, signals, 0, felt_error, feedforward + correction)
+    rattle_step(state.rattle, trail, signals, correction)
+    # What a rattle taught is wrong.
+    fence.spoiled = state.rattle.eased and not eased
     state.correction, smoother.steady = correction, feedforward + feedback.integral
     if state.cures_slip and not rests:
         change = best_change(state.slip, trail, signals, feedforward + correction, smooth_error)
@@ -144,7 +148,7 @@ def adaptive_step(state: Record, signals: Record) -> None:
 
     if signals.starting or not (rests and state.holds):
         hold_release(hold, error)
-    elif hold_step(hold, error, smoother.steady + signals.gains.kp * smooth_error, integral, inverse):
+    elif hold_step(hold, error, smoother.steady + signals.gains.kp * felt_error, integral, inverse):
         feedback.integral = HELD_INTEGRAL * integral
         correction = 0.0
         feedforward = smoother.steady = hold_command(hold, inverse)
@@ -177,7 +181,9 @@ class Adaptive(Law):
         prepare_learner(state["learner"], state["trail"], model, scales, setup)
         prepare_hold(state["hold"], model, scales, setup)
         prepare_smoother(state["smoother"], model, scales, setup)
-        prepare_slip(state["slip"], model)
+        prepare_mass(state["slip"]["mass"], model, scales, setup)
+        # Without a tuning the friction is a guess, and no measure of a rattle.
+        state["rattle"]["friction"] = scales.friction if tuned else math.inf
         gains = gains if tuned and options.reflex else replace(gains, reflex=())
         prepare_reflex(state["reflex"], gains, scales, setup.resolution, model.noise)
         # With no feed-forward to begin from, there is nothing to spoil.

@@ -1,4 +1,4 @@
-"""The two ways back: to the model of a moment ago after a jam, and to the tuning if that foretells better."""
+"""The two ways back: to the model of a moment ago after a jam, and to the tuning if that is better."""
 
 from stiction.controller.laws.adaptive_learner import learner_restart
 from stiction.controller.laws.adaptive_model import NET, friction_cone
@@ -23,6 +23,7 @@ FENCE = layout(
     pause=int,
     score=float,
     tuned_score=float,
+    spoiled=bool,  # In: the last tick showed that what was learned is of no use.
     fallbacks=int,  # To the tuning, ever.
 )
 
@@ -82,9 +83,11 @@ def fence_step(
         fence.score += SCORE_PACE * (doubt * min(learned_square, LARGEST_SQUARE) - fence.score)
         fence.tuned_score += SCORE_PACE * (doubt * min(tuned_square, LARGEST_SQUARE) - fence.tuned_score)
 
+    if fence.spoiled:
+        learner.noise = 1.0
     # A run may have ended in a fault, and what was learned on the way into it is suspect.
     back = signals.starting or fence.jammed_ticks == JAM_TICKS
-    worse = not fence.score <= WORSE * fence.tuned_score + 1.0
+    worse = fence.spoiled or not fence.score <= WORSE * fence.tuned_score + 1.0
     if back or worse:
         _trust(fence, inverse, inverse.tuned if worse else trusted)
         fence.fallbacks += worse

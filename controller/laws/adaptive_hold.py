@@ -111,7 +111,7 @@ def hold_release(hold: Record, error: float) -> None:
     """The reference moves."""
     hold.ticks = hold.still_ticks = hold.escapes = hold.taps = hold.swings = 0
     hold.anchor = hold.mean_error = error
-    hold.holding = False
+    hold.holding, hold.side = False, 0.0
 
 
 @kernel

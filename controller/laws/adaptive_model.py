@@ -64,6 +64,7 @@ INVERSE = layout(
     load=float,  # Midway between breaking away each way,
     breakaway=float,  # its distance from each,
     running=float,  # and from what keeps the axis sliding.
+    falling_speed=float,  # The Stribeck speed, over which the one falls to the other.
 )
 
 
@@ -100,11 +101,16 @@ def prepare_inverse(
 
 
 @kernel
+def _stribeck_speed(inverse: Record, net: Record) -> float:
+    return float(inverse.stribeck_speed * math.exp(net.ekf.weight[Term.STRIBECK_SPEED.value]))
+
+
+@kernel
 def inverse_terms(inverse: Record, net: Record, basis: Record, path: Floats, ticks: float) -> float:
     """Move `basis` along `path`, and set the inputs of `net`. Returns the command without the dead zone."""
     terms, weight, tuned = net.common, net.ekf.weight, inverse.tuned.ekf.weight
     basis.per_travel = math.exp(-weight[Term.TRAVEL.value]) / inverse.travel
-    basis.per_stribeck_speed = math.exp(-weight[Term.STRIBECK_SPEED.value]) / inverse.stribeck_speed
+    basis.per_stribeck_speed = 1.0 / _stribeck_speed(inverse, net)
     basis_step(basis, path, ticks, terms)
     level = 1.0 + weight[Term.LEVEL.value]
     sliding = tuned_output = 0.0
@@ -167,6 +173,7 @@ def friction_cone(inverse: Record, net: Record, position: float) -> None:
     inverse.load = load + weight[Term.ASYMMETRY.value] * (running + fall) / inverse.friction
     inverse.running = max(scale * running + weight[Term.DEAD_ZONE.value], 0.3 * inverse.friction)
     inverse.breakaway = inverse.running + max(scale * fall, 0.0)
+    inverse.falling_speed = _stribeck_speed(inverse, net)
 
 
 def steady_commands(inverse: Record, net: Record, speeds: Floats) -> Floats:

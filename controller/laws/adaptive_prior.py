@@ -35,6 +35,7 @@ HIDDEN_STEEPNESS = 3.31
 RIGID_CONTACT = 0.236  # A rigid contact has this share of the rigid and short terms' spreads.
 # No weight leaves its mean by more than so many standard deviations, unless it has bounds of its own.
 BOX = 11.0
+DEAD_ZONE_BOX = 2.0  # In sliding it looks like friction, and would take the breakaway down with the level.
 # A rigid contact turns over within this share of the distance that friction moves the axis in a tick.
 RIGID_TRAVEL = 0.000205
 
@@ -89,8 +90,8 @@ def _coulomb(model: MotorModel) -> float:
     return max((model.coulomb_forward + model.coulomb_backward) / 2.0 - model.dead_zone, 0.0)
 
 
-def _about(mean: float, spread: float, low: float = -math.inf) -> Belief:
-    return Belief(mean, spread, max(mean - BOX * spread, low), mean + BOX * spread)
+def _about(mean: float, spread: float, low: float = -math.inf, box: float = BOX) -> Belief:
+    return Belief(mean, spread, max(mean - box * spread, low), mean + box * spread)
 
 
 def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
@@ -116,7 +117,7 @@ def tuned_beliefs(model: MotorModel, scales: Scales) -> dict[Term, Belief]:
         Term.INERTIA: Belief(inertia, INERTIA_SPREAD * inertia, 0.3 * inertia, 4.0 * inertia),
         Term.VISCOUS: Belief(viscous, INERTIA_SPREAD * drag, 0.0, 3.0 * drag),
         Term.SPRING: _about(model.spring, 0.2 * abs(model.spring) + 1e-15),
-        Term.DEAD_ZONE: _about(model.dead_zone, DEAD_ZONE_SPREAD * friction, 0.0),
+        Term.DEAD_ZONE: _about(model.dead_zone, DEAD_ZONE_SPREAD * friction, 0.0, DEAD_ZONE_BOX),
         Term.ASYMMETRY: _about(
             (model.coulomb_forward - model.coulomb_backward) / 2.0, ASYMMETRY_SPREAD * friction
         ),
