@@ -138,7 +138,7 @@ def adaptive_step(state: Record, signals: Record) -> None:
     felt_error = 0.5 * smooth_error if eased else smooth_error
     correction = 0.0 if eased else reflex_step(state.reflex, signals, felt_error)
     correction += feedback_step(feedback, signals, 0, felt_error, feedforward + correction)
-    rattle_step(state.rattle, trail, signals, correction)
+    rattle_step(state.rattle, trail, signals, 0.0 if hold.holding else correction)
     # What a rattle taught is wrong.
     fence.spoiled = state.rattle.eased and not eased
     state.correction, smoother.steady = correction, feedforward + feedback.integral

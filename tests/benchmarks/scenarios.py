@@ -119,14 +119,14 @@ def manoeuvres(bench):
     }
 
 
-def settle(bench):
+def settle(bench, settling_s=SETTLING_S):
     """After a step: the true error at its worst over the still time, and how often the command changed."""
     target = 0.37 * bench.rig.span
     gentle = bench.limited(acceleration=bench.rig.path_acceleration)
-    outcome = gentle.run(Path(table=np.array([[0.0], [target]])), duration_s=SETTLING_S + STILL_S)
+    outcome = gentle.run(Path(table=np.array([[0.0], [target]])), duration_s=settling_s + STILL_S)
     if outcome.trip:
         return math.inf, math.inf
-    rows = outcome.rows[round(SETTLING_S / PERIOD_S) :]
+    rows = outcome.rows[round(settling_s / PERIOD_S) :]
     worst = np.abs(rows["raw_position"][:, 0] - target).max() / bench.count
     return float(worst), int(np.count_nonzero(np.diff(rows["command"][:, 0])))
 

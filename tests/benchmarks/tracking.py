@@ -100,6 +100,9 @@ def settling(fleet):
     print(f"Within 2 counts for 60 s after a step: {within} of {len(results)}")
     print(f"  and with one unchanging command: {len(results) - len(restless)}")
     print(f"  the others (seed, counts, changes): {restless}")
+    benches = {bench.rig.seed: bench for bench, _ in fleet}
+    later = [(seed, *np.round(settle(benches[seed], 30.0), 1).tolist()) for seed, _, _ in restless]
+    print(f"  the same, given 30 s to settle: {later}")
 
 
 def surprise(fleet):
