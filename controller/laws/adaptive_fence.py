@@ -83,8 +83,6 @@ def fence_step(
         fence.score += SCORE_PACE * (doubt * min(learned_square, LARGEST_SQUARE) - fence.score)
         fence.tuned_score += SCORE_PACE * (doubt * min(tuned_square, LARGEST_SQUARE) - fence.tuned_score)
 
-    if fence.spoiled:
-        learner.noise = 1.0
     # A run may have ended in a fault, and what was learned on the way into it is suspect.
     back = signals.starting or fence.jammed_ticks == JAM_TICKS
     worse = fence.spoiled or not fence.score <= WORSE * fence.tuned_score + 1.0
