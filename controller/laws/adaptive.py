@@ -21,7 +21,7 @@ from stiction.controller.laws.adaptive_model import (
 )
 from stiction.controller.laws.adaptive_prior import blank_beliefs, guess_model, scales_of, tuned_beliefs
 from stiction.controller.laws.adaptive_proof import PROOF, proof_step
-from stiction.controller.laws.adaptive_rattle import RATTLE_WATCH, rattle_step
+from stiction.controller.laws.adaptive_rattle import EASED, EASED_INTEGRAL, RATTLE_WATCH, rattle_step
 from stiction.controller.laws.adaptive_reflex import HANDOVER, REFLEX, prepare_reflex, reflex_step
 from stiction.controller.laws.adaptive_slip import SLIP, best_change, expected_shortfall
 from stiction.controller.laws.adaptive_smoother import SMOOTHER, prepare_smoother, smoother_step
@@ -135,7 +135,8 @@ def adaptive_step(state: Record, signals: Record) -> None:
         feedback.integral *= 1.0 - HANDOVER / (1.0 + doubt)
     integral = feedback.integral
     eased = state.rattle.eased and not signals.starting
-    felt_error = 0.5 * smooth_error if eased else smooth_error
+    felt_error = EASED * smooth_error if eased else smooth_error
+    feedback.spared = 1.0 - EASED_INTEGRAL / EASED if eased else 0.0
     correction = 0.0 if eased else reflex_step(state.reflex, signals, felt_error)
     correction += feedback_step(feedback, signals, 0, felt_error, feedforward + correction)
     rattle_step(state.rattle, trail, signals, 0.0 if hold.holding else correction)

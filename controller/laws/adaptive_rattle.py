@@ -1,13 +1,14 @@
 """Backing off on a rig that rattles.
 
 Inside a gear's backlash the motor is rid of its load, so the loop's gain is too high there. The motor can
-then bounce from tooth to tooth for as long as it runs. Half of the gain ends that, and is as stable as
-the tuned feedback is with the inertia doubled.
+then bounce from tooth to tooth for as long as it runs. Half of the gain ends that.
 """
 
 from stiction.kernel import kernel
 from stiction.records import Record, layout
 
+# The shares of the gains that are left. With half of `ki`, twice the inertia would be unstable.
+EASED, EASED_INTEGRAL = 0.5, 0.15
 # The feedback rattles if it jumps by this share of the running friction, on an average taken at this pace.
 SHAKE = 0.5
 SHAKE_PACE = 0.02

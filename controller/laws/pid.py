@@ -18,6 +18,7 @@ FEEDBACK = layout(
     since_s=float,  # Since that sample.
     rate=float,  # Of the error, filtered.
     integral=float,  # In command.
+    spared=float,  # In: the share of the error that is not integrated.
 )
 
 PID = layout(axes=int, feedback=(FEEDBACK, MAX_AXES))
@@ -73,7 +74,7 @@ def feedback_step(feedback: Record, signals: Record, axis: int, error: float, fe
         saturated = abs(total) >= limit and total * error > 0.0
         settled = abs(error) <= feedback.rest_band and reference_rests(signals, axis)
         if not (saturated or settled):
-            feedback.integral += gains.ki * step_s * error
+            feedback.integral += (1.0 - feedback.spared) * gains.ki * step_s * error
         # As the error alone fills the range, the integral gives way: a held shaft does not lunge.
         feedback.integral = clip(feedback.integral, min(0.0, -limit - steady), max(0.0, limit - steady))
     return float(gains.kp * error + damping + feedback.integral)
