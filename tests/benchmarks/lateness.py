@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -22,6 +23,12 @@ DEFAULTS_TARGET, SAME_PRIORITY_TARGET, CPU_TARGET = 20.0, 2.0, 0.10
 
 _LIMITED = ["prlimit", "--rtprio=0", "--memlock=65536"]
 WITHOUT_RIGHTS = _LIMITED if os.geteuid() else [*_LIMITED, "setpriv", "--bounding-set=-sys_nice,-ipc_lock"]
+
+
+def stolen_ms():
+    """For how long a hypervisor has kept this machine's cores waiting."""
+    steal = int(Path("/proc/stat").read_text().split()[8])
+    return 1e3 * steal / os.sysconf("SC_CLK_TCK")
 
 
 def show(name, spread, note):
@@ -78,8 +85,10 @@ def main():
         bench("--duration", 1)  # Fills the kernel cache.
         for name, load in (("Idle", contextlib.nullcontext), ("Every core and the disk loaded", loaded)):
             print(f"{name:40}" + "".join(f"{word:>10}" for word in ("p50", "p99", "p99.9", "max")))
+            before_ms = stolen_ms()
             with load():
                 compare(duration_s)
+            print(f"  A hypervisor took {stolen_ms() - before_ms:.0f} ms. If that is much, it set every p99.")
 
 
 if __name__ == "__main__":
