@@ -142,11 +142,11 @@ def test_emulate_writes_a_rig_file_that_runs_at_once():
         )
         run = [sys.executable, "-m", "stiction", "run", "bench.toml", "--law=pid", "--duration=1", "--json"]
         for _ in range(4):  # This one keeps the 10 ms period, which a busy machine may not hold.
-            if not (done := subprocess.run(run, capture_output=True, text=True)).returncode:
+            done = subprocess.run(run, capture_output=True, text=True)
+            if not done.returncode and json.loads(done.stdout)["missed_ticks"] < 10:
                 break
         figures = json.loads(done.stdout)
-        assert figures["fault"] is None and figures["rms_error"] > 0
-        assert figures["ticks"] + figures["missed_ticks"] >= 100
+        assert figures["fault"] is None and figures["ticks"] > 50 and 0 < figures["rms_error"] < 0.1
     assert not Path(port).parent.exists()
 
 
