@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from stiction import kernel
 from stiction.controller.model.tuning import MotorModel
 from stiction.controller.runtime import plan
-from stiction.controller.runtime.guard import checks, odometer, working_range
+from stiction.controller.runtime.guard import checks, position_tracker, working_range
 from stiction.controller.runtime.guard.faults import Fault
 from stiction.controller.runtime.guard.limits import Limits
 from stiction.controller.runtime.job import Job
@@ -127,18 +127,18 @@ class Watched:
         plan.describe_rig(core, info, PERIOD_S, COUNT if info.counts else 0.0)
         given = {"path": Path(), "serving": True, **(job or {})}
         plan.plan(core, Job(law=None, limits=replace(LIMITS, **limits), model=model, **given), info)
-        core["odometer"]["origin"] = start
-        guard, meter, sample = (view(core[name]) for name in ("guard", "odometer", "sample"))
-        self.guard, self.odometer, self.sample = guard, meter, sample
+        core["tracker"]["origin"] = start
+        guard, tracker, sample = (view(core[name]) for name in ("guard", "tracker", "sample"))
+        self.guard, self.tracker, self.sample = guard, tracker, sample
         self.limiter, self.watch = guard.limiter, guard.watches[0]
-        self._extrapolate = bind(odometer.extrapolate, meter, then=(0.0,))
-        self.believe = bind(odometer.believe, meter, sample)
-        self._is_possible = bind(checks.is_possible, guard, meter, sample)
+        self._extrapolate = bind(position_tracker.extrapolate, tracker, then=(0.0,))
+        self.believe = bind(position_tracker.believe, tracker, sample)
+        self._is_possible = bind(checks.is_possible, guard, tracker, sample)
         self._check_device = bind(checks.check_device, guard, sample, then=(0.0, 0.0))
         self._check_heat = bind(checks.check_heat, guard, then=(0, 0.0, 0.0, 0.0))
-        self._check_motion = bind(checks.check_motion, guard, meter, then=(0, 0.0, 0.0, 0.0))
+        self._check_motion = bind(checks.check_motion, guard, tracker, then=(0, 0.0, 0.0, 0.0))
         self._admit = bind(checks.admit, guard, then=(0, 0.0))
-        self.rearm = bind(checks.start_watching, guard, meter)
+        self.rearm = bind(checks.start_watching, guard, tracker)
         self._start, self._count, self._modulus = start, count, info.count_modulus
         self.reading = start
         self._measure(start)
@@ -155,7 +155,7 @@ class Watched:
 
     @property
     def position(self):
-        return float(self.odometer.position[0])
+        return float(self.tracker.position[0])
 
     def sides(self, sign):
         """The limiter's side toward `sign`, and the other."""

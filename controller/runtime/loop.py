@@ -15,7 +15,7 @@ from stiction.controller.runtime.clock import Clock
 from stiction.controller.runtime.compiling import compiling_beside
 from stiction.controller.runtime.guard.faults import Fault, Trip
 from stiction.controller.runtime.guard.mounting import Mounting
-from stiction.controller.runtime.guard.odometer import believe, is_readable
+from stiction.controller.runtime.guard.position_tracker import believe, is_readable
 from stiction.controller.runtime.job import Job, Outcome
 from stiction.controller.runtime.plan import check_position, describe_rig, plan
 from stiction.controller.runtime.rows import Change, State, join_rows
@@ -81,7 +81,7 @@ class Loop:
             except InputError:
                 rig.close()
                 raise
-            self.core["odometer"]["reversed"] = mounting.reversed
+            self.core["tracker"]["reversed"] = mounting.reversed
             if mounting.zero is not None:
                 self.set_reading(mounting.zero, 0.0)
 
@@ -96,16 +96,16 @@ class Loop:
 
     def position(self) -> float:
         """Where the first axis stands now."""
-        odometer = self.core["odometer"]
+        tracker = self.core["tracker"]
         for _ in range(_READ_ATTEMPTS):
             self.clock.sleep(self.period_s)
             self.rig.read(self._sample)
-            if self._sample["fresh"] and is_readable(odometer, self._sample):
-                odometer["age_s"] = self.period_s
-                believe(odometer, self._sample)
+            if self._sample["fresh"] and is_readable(tracker, self._sample):
+                tracker["age_s"] = self.period_s
+                believe(tracker, self._sample)
                 # How long ago the last sample was is not known, so neither is the speed.
-                fill(odometer, speed=0.0)
-                return float(odometer["position"][0])
+                fill(tracker, speed=0.0)
+                return float(tracker["position"][0])
         self._check_sensor()
         raise RefusedError(
             "The device does not answer. Check its cable and power, then run `stiction doctor`."
@@ -113,34 +113,34 @@ class Loop:
 
     def set_position(self, position: float) -> None:
         """Move the origin, so that where the first axis stands now is called `position`."""
-        shift, odometer = position - self.position(), self.core["odometer"]
+        shift, tracker = position - self.position(), self.core["tracker"]
         if self._mounting and self.info.absolute:
-            self.set_reading(int(odometer["count"][0]), position)
+            self.set_reading(int(tracker["count"][0]), position)
         else:
-            odometer["origin"][0] += shift
-        odometer["measured"][0] += shift
-        odometer["position"][0] += shift
+            tracker["origin"][0] += shift
+        tracker["measured"][0] += shift
+        tracker["position"][0] += shift
 
     def set_reading(self, count: int, position: float) -> None:
         """Move the origin, so that this `count` of an absolute sensor means `position`."""
-        odometer, mounting, sensor = self.core["odometer"], self._mounting, self.info.absolute
+        tracker, mounting, sensor = self.core["tracker"], self._mounting, self.info.absolute
         assert mounting and sensor
         with _as_bad_input():
             mounting.check_origin(sensor, count, position)
         if mounting.travel and not mounting.needs_turns(sensor):
             middle, origin = mounting.middle(count, position)
-            fill(odometer, absolute=True, turn=sensor.turn, middle_count=middle, origin=origin)
+            fill(tracker, absolute=True, turn=sensor.turn, middle_count=middle, origin=origin)
         else:
-            fill(odometer, started=True, count=count, travelled=0, origin=position)
+            fill(tracker, started=True, count=count, travelled=0, origin=position)
 
     def _check_sensor(self) -> None:
         """Refuse if the latest sample holds no position."""
-        if self._sample["fresh"] and not is_readable(self.core["odometer"], self._sample):
-            count, odometer = self._sample["count"][0], self.core["odometer"]
+        if self._sample["fresh"] and not is_readable(self.core["tracker"], self._sample):
+            count, tracker = self._sample["count"][0], self.core["tracker"]
             fault = (
                 Fault.SENSOR_FAULT if self._sample["flags"] & DeviceFlag.SENSOR_FAULT else Fault.SENSOR_RANGE
             )
-            rail = np.clip(count, odometer["lowest_count"], odometer["highest_count"])
+            rail = np.clip(count, tracker["lowest_count"], tracker["highest_count"])
             raise RefusedError(str(Trip(fault, float(count), float(rail))))
 
     def interrupt(self, fault: Fault, value: float = 0.0) -> None:

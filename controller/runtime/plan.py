@@ -36,10 +36,10 @@ NEAREST_START = 0.3
 
 def describe_rig(core: Record, info: RigInfo, period_s: float, resolution: float) -> None:
     """What holds for every job on this rig."""
-    cells(core["odometer"]).view("u1")[:] = 0
+    cells(core["tracker"]).view("u1")[:] = 0
     core["period_s"] = period_s
     fill(
-        core["odometer"],
+        core["tracker"],
         axes=info.axes,
         counts=info.counts,
         modulus=info.count_modulus,
@@ -47,15 +47,15 @@ def describe_rig(core: Record, info: RigInfo, period_s: float, resolution: float
     )
     # The count of a device that adds whole turns to its sensor's reading has no bounds.
     if (sensor := info.absolute) and (not sensor.wraps or info.count_modulus == sensor.span):
-        fill(core["odometer"], bounded=True, lowest_count=sensor.valid[0], highest_count=sensor.valid[1])
+        fill(core["tracker"], bounded=True, lowest_count=sensor.valid[0], highest_count=sensor.valid[1])
     fill(core["sample"], **UNMEASURED)
 
 
 def plan(core: Record, job: Job, info: RigInfo) -> Floats:
-    """Make `core` ready for `job`, keeping the odometer and the heat. Returns the path's table."""
+    """Make `core` ready for `job`, keeping the position and the heat. Returns the path's table."""
     period_s = float(core["period_s"])
     heat = core["guard"]["watches"]["heat"].copy()
-    kept = {name: core[name].copy() for name in ("sample", "odometer")}
+    kept = {name: core[name].copy() for name in ("sample", "tracker")}
     cells(core).view("u1")[:] = 0
     fill(core, **kept, period_s=period_s, tick=-1, serving=job.serving, follows=job.path is not None)
     core["guard"]["watches"]["heat"] = heat
@@ -67,12 +67,12 @@ def plan(core: Record, job: Job, info: RigInfo) -> Floats:
         last_tick=-1 if ticks is None else ticks - 1,
         polarity=job.model.polarity if job.model else 1,
         rest_position=_rest_position(job, info.axes),
-        rest_speed=0.02 * limits.speed + core["odometer"]["resolution"] / period_s if job.model else math.inf,
+        rest_speed=0.02 * limits.speed + core["tracker"]["resolution"] / period_s if job.model else math.inf,
     )
     fill(core["signals"], speed_mode=path.speed_mode, command_limit=limits.command, learning=job.learning)
     if job.gains:
         fill(core["signals"]["gains"], **{name: getattr(job.gains, name) for name in GAIN_NAMES})
-    _plan_guard(core["guard"], job, info, period_s, float(core["odometer"]["resolution"]))
+    _plan_guard(core["guard"], job, info, period_s, float(core["tracker"]["resolution"]))
     _plan_shaper(core["shaper"], job, core["guard"])
     table = path.load(core["shaper"]["path"], period_s)
     _check_counter(core, job, info)
@@ -198,19 +198,19 @@ def _plan_shaper(shaper: Record, job: Job, guard: Record) -> None:
 
 def _check_counter(core: Record, job: Job, info: RigInfo) -> None:
     """The device must keep count, which must not wrap by half its range between two samples."""
-    odometer, guard = core["odometer"], core["guard"]
-    if odometer["counts"] and job.limits.speed > (top_speed := info.max_count_rate * odometer["resolution"]):
+    tracker, guard = core["tracker"], core["guard"]
+    if tracker["counts"] and job.limits.speed > (top_speed := info.max_count_rate * tracker["resolution"]):
         raise InputError(
             f"limits.speed = {job.limits.speed:g} is more than the device can count: it loses some beyond "
             f"{info.max_count_rate:,.0f} counts a second. Keep it below {top_speed:.4g}, or fit a coarser "
             "encoder."
         )
-    if odometer["counts"] and odometer["modulus"] and not odometer["absolute"]:
-        top_speed = 0.5 * odometer["modulus"] * odometer["resolution"] / guard["overrun_s"]
+    if tracker["counts"] and tracker["modulus"] and not tracker["absolute"]:
+        top_speed = 0.5 * tracker["modulus"] * tracker["resolution"] / guard["overrun_s"]
         if job.limits.speed >= top_speed:
             raise InputError(
                 f"limits.speed = {job.limits.speed:g} would alias a counter that wraps at "
-                f"{odometer['modulus']}. Keep it below {top_speed:.4g}, or read a wider counter."
+                f"{tracker['modulus']}. Keep it below {top_speed:.4g}, or read a wider counter."
             )
         # Nor may it while lost replies are ridden through.
         bearable_s = guard["overrun_s"] * top_speed / job.limits.speed
@@ -255,7 +255,7 @@ def check_position(core: Record) -> None:
     low, high = float(guard["low"]), float(guard["high"])
     if core["shaper"]["has_envelope"] and core["follows"]:
         low, high = low + NEAREST_START * (lowest - low), high + NEAREST_START * (highest - high)
-    for position in core["odometer"]["position"][: core["odometer"]["axes"]]:
+    for position in core["tracker"]["position"][: core["tracker"]["axes"]]:
         if not low <= position <= high:
             raise RefusedError(
                 f"The axis stands at {position:.6g}, and can start only from [{low:.6g}, {high:.6g}]. "
@@ -275,7 +275,7 @@ def _check_path(core: Record, table: Floats, ticks: int | None, axes: int) -> No
     least, most = path_extent(
         core["shaper"]["path"], table, min(ticks or CHECKED_TICKS, CHECKED_TICKS), integrate
     )
-    position = float(core["odometer"]["position"][0])
+    position = float(core["tracker"]["position"][0])
     if integrate:
         least, most = position + least, position + most
     # A path may set out from where the axis stands, and the shaper lets it go no further out.

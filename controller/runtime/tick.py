@@ -15,7 +15,12 @@ from stiction.controller.runtime.guard.checks import (
     trip,
 )
 from stiction.controller.runtime.guard.faults import Fault
-from stiction.controller.runtime.guard.odometer import ODOMETER, believe, extrapolate, is_readable
+from stiction.controller.runtime.guard.position_tracker import (
+    POSITION_TRACKER,
+    believe,
+    extrapolate,
+    is_readable,
+)
 from stiction.controller.runtime.reference.path import PATH, path_at
 from stiction.controller.runtime.reference.shaper import (
     SHAPER,
@@ -52,7 +57,7 @@ class Action(enum.IntEnum):
 CORE = layout(
     sample=SAMPLE,
     signals=SIGNALS,
-    odometer=ODOMETER,
+    tracker=POSITION_TRACKER,
     stamps=STAMPS,
     guard=GUARD,
     shaper=SHAPER,
@@ -91,15 +96,15 @@ CORE = layout(
 
 @kernel
 def _arm(core: Record, table: Floats) -> None:
-    signals, shaper, odometer = core.signals, core.shaper, core.odometer
+    signals, shaper, tracker = core.signals, core.shaper, core.tracker
     core.state, core.armed_tick, core.powered = State.ARMED.value, core.tick, True
     core.stopping, core.settling_s, core.proving, signals.starting = False, 0.0, False, True
-    start_watching(core.guard, odometer)
-    start_at(shaper, signals.reference, odometer.position, odometer.axes)
+    start_watching(core.guard, tracker)
+    start_at(shaper, signals.reference, tracker.position, tracker.axes)
     if core.serving or not core.follows:
         hold_speed(shaper, 0.0, -1)
     for _ in range(AHEAD + 1):
-        advance(shaper, table, signals.reference, odometer.axes)
+        advance(shaper, table, signals.reference, tracker.axes)
 
 
 @kernel
@@ -126,7 +131,7 @@ def _apply_change(core: Record, table: Floats) -> None:
     elif core.change == Change.SET_POINT and steerable:
         go_to(shaper, value)
     elif core.change == Change.STREAM and steerable:
-        positions, speeds = value[: core.odometer.axes], value[POINT_SPEEDS:POINT_AGE]
+        positions, speeds = value[: core.tracker.axes], value[POINT_SPEEDS:POINT_AGE]
         stream_to(shaper, signals.reference, positions, speeds, value[POINT_AGE])
     elif core.change == Change.JOG and steerable:
         speed, duration_s = value[0], value[1]
@@ -145,10 +150,10 @@ def _track(core: Record, axis: int) -> float:
     window, watch = core.signals.reference, core.guard.watches[axis]
     if not core.follows:
         return 0.0
-    error = window[axis, NOW] - core.odometer.position[axis]
+    error = window[axis, NOW] - core.tracker.position[axis]
     limiter = core.guard.limiter
     if core.shaper.speed_mode and watch.limited and not (limiter.withheld or limiter.defied):
-        lost = window[axis, NOW] - window[axis, NOW - 1] - core.odometer.speed[axis] * core.period_s
+        lost = window[axis, NOW] - window[axis, NOW - 1] - core.tracker.speed[axis] * core.period_s
         lost *= core.signals.elapsed_ticks
         if lost * watch.command > 0.0 and error * watch.command > 0.0:
             slip(core.shaper, window, axis, -lost)
@@ -158,12 +163,12 @@ def _track(core: Record, axis: int) -> float:
 
 @kernel
 def _check_stop(core: Record, elapsed_s: float) -> None:
-    odometer, guard = core.odometer, core.guard
-    if core.stopping and is_at_rest(core.signals.reference, odometer.axes):
+    tracker, guard = core.tracker, core.guard
+    if core.stopping and is_at_rest(core.signals.reference, tracker.axes):
         core.settling_s += elapsed_s
         fastest = 0.0
-        for axis in range(odometer.axes):
-            fastest = max(fastest, abs(odometer.speed[axis]))
+        for axis in range(tracker.axes):
+            fastest = max(fastest, abs(tracker.speed[axis]))
         rests = fastest <= core.rest_speed or core.settling_s > SETTLE_S
         guard.count_in_doubt |= core.proving and guard.limiter.high.still_s > 0.0
         core.proving = (
@@ -187,49 +192,47 @@ def _take_signal(core: Record, table: Floats) -> None:
 @kernel
 def observe(core: Record, tables: Floats, tick: int) -> bool:
     """Judge the sample and move the reference on. True if the law is to step."""
-    sample, signals, odometer, guard = core.sample, core.signals, core.odometer, core.guard
+    sample, signals, tracker, guard = core.sample, core.signals, core.tracker, core.guard
     table = tables[: len(tables) - core.signal_rows]
     signals.elapsed_ticks, core.tick = tick - core.tick, tick
     elapsed_s = signals.elapsed_ticks * core.period_s
     was_armed = core.state == State.ARMED and not core.silent
 
-    extrapolate(odometer, elapsed_s)
+    extrapolate(tracker, elapsed_s)
     signals.fresh = sample.fresh and (
-        is_possible(guard, odometer, sample) if was_armed else is_readable(odometer, sample)
+        is_possible(guard, tracker, sample) if was_armed else is_readable(tracker, sample)
     )
     if sample.fresh and not (signals.fresh or was_armed):  # It may stay so for hours, so guess no motion.
-        odometer.speed[0] = 0.0
+        tracker.speed[0] = 0.0
     signals.late_s = 0.0
     if signals.fresh:
-        believe(odometer, sample)
+        believe(tracker, sample)
         signals.late_s = lateness_s(core.stamps, sample.device_time_s, tick * core.period_s, core.period_s)
     if core.silent:
         core.state = State.DISARMED.value
 
     if was_armed:
-        check_device(guard, sample, elapsed_s, odometer.position[0])
+        check_device(guard, sample, elapsed_s, tracker.position[0])
         for _ in range(signals.elapsed_ticks if guard.fault == Fault.NONE else 1):
             if 0 <= core.last_tick <= core.shaper.tick and not core.stopping:
                 _begin_stop(core)
-            advance(core.shaper, table, signals.reference, odometer.axes)
+            advance(core.shaper, table, signals.reference, tracker.axes)
     _apply_change(core, table)
     if signals.starting:
         signals.elapsed_ticks = 1
-        check_device(guard, sample, core.period_s, odometer.position[0])
+        check_device(guard, sample, core.period_s, tracker.position[0])
 
-    for axis in range(odometer.axes):
+    for axis in range(tracker.axes):
         current_a = sample.current_a[axis] if sample.fresh else math.nan
         check_heat(guard, axis, current_a, guard.limiter.observer.count.speed, elapsed_s)
-        signals.position[axis] = odometer.position[axis]
+        signals.position[axis] = tracker.position[axis]
         signals.measured_speed[axis] = sample.speed[axis]
         signals.applied[axis] = guard.watches[axis].command
         if core.state == State.ARMED:
             core.error[axis] = _track(core, axis)
             window = signals.reference[axis]
             speed = (window[NOW] - window[NOW - 1]) / core.period_s if core.follows else math.nan
-            check_motion(
-                guard, odometer, axis, core.error[axis], speed, signals.elapsed_ticks * core.period_s
-            )
+            check_motion(guard, tracker, axis, core.error[axis], speed, signals.elapsed_ticks * core.period_s)
     signals.time_s = (tick - core.armed_tick) * core.period_s
     signals.index = sample.fresh and sample.flags & DeviceFlag.INDEX != 0
     signals.limit_switch = (sample.flags & DeviceFlag.LIMIT_HIGH > 0) - (
@@ -246,13 +249,13 @@ def observe(core: Record, tables: Floats, tick: int) -> bool:
 @kernel
 def decide(core: Record) -> int:
     """Set `core.command` from the law's, and return an `Action`."""
-    signals, guard, odometer = core.signals, core.guard, core.odometer
+    signals, guard, tracker = core.signals, core.guard, core.tracker
     core.in_law = False
     if core.outside_fault != Fault.NONE:
         trip(guard, core.outside_fault, core.outside_value, guard.overrun_s)
     if signals.done and core.state == State.ARMED:
         core.state = State.DISARMED.value
-    for axis in range(odometer.axes):
+    for axis in range(tracker.axes):
         wanted = signals.command[axis] if core.state == State.ARMED else 0.0
         if core.added and core.state == State.ARMED:
             wanted += core.added
@@ -263,7 +266,7 @@ def decide(core: Record) -> int:
     if core.state == State.ARMED:
         core.silent = signals.silence_s > 0.0
         return Action.FALL_SILENT.value if core.silent else Action.WRITE.value
-    for axis in range(odometer.axes):
+    for axis in range(tracker.axes):
         core.command[axis] = guard.watches[axis].command = 0.0
     action = Action.CUT if core.powered else Action.IDLE
     core.powered = False
@@ -277,8 +280,8 @@ def _speed_error(core: Record, axis: int, wanted: float) -> float:
     From one tick's counts alone, it would be the encoder's step.
     """
     last: float = core.speed_error[axis]
-    error: float = wanted - core.odometer.speed[axis]
-    travel, span = abs(wanted) * core.period_s, 10.0 * core.odometer.resolution
+    error: float = wanted - core.tracker.speed[axis]
+    travel, span = abs(wanted) * core.period_s, 10.0 * core.tracker.resolution
     return (
         error
         if travel >= span
@@ -290,7 +293,7 @@ def _speed_error(core: Record, axis: int, wanted: float) -> float:
 def report(core: Record, ring: Rows, lateness_ns: int, compute_ns: int, write_ns: int) -> None:
     """Write the tick's row, and clear its one-off inputs."""
     row = ring[core.rows % len(ring)]
-    sample, signals, odometer = core.sample, core.signals, core.odometer
+    sample, signals, tracker = core.sample, core.signals, core.tracker
     row.tick, row.time_s = core.tick, core.tick * core.period_s
     row.state, row.fault = core.state, core.guard.fault
     row.rules, row.prediction_error, row.limited = signals.rules, signals.prediction_error, 0
@@ -307,8 +310,8 @@ def report(core: Record, ring: Rows, lateness_ns: int, compute_ns: int, write_ns
     follows = core.follows and (
         armed or (core.rows > 0 and ring[(core.rows - 1) % len(ring)].state == State.ARMED)
     )
-    for axis in range(odometer.axes):
-        window, position, speed = signals.reference[axis], odometer.position[axis], odometer.speed[axis]
+    for axis in range(tracker.axes):
+        window, position, speed = signals.reference[axis], tracker.position[axis], tracker.speed[axis]
         row.position[axis], row.speed[axis] = position, speed
         row.target[axis] = core.shaper.target[axis, NOW] if follows else position
         row.reference[axis] = window[NOW] if follows else position

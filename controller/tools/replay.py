@@ -40,7 +40,7 @@ def _feed(core: Record, table: Floats, rows: Rows, index: int) -> bool:
     row, sample = rows[index], core.sample
     sample.fresh, sample.flags, sample.device_code = row.fresh != 0, row.flags, row.device_code
     sample.device_time_s = row.device_time_s
-    for axis in range(core.odometer.axes):
+    for axis in range(core.tracker.axes):
         sample.count[axis], sample.position[axis] = row.count[axis], row.raw_position[axis]
         sample.speed[axis], sample.current_a[axis] = row.measured_speed[axis], row.current_a[axis]
     core.change, core.outside_fault = row.change, row.outside_fault
@@ -54,7 +54,7 @@ def _feed(core: Record, table: Floats, rows: Rows, index: int) -> bool:
 @kernel
 def _agrees(core: Record, rows: Rows, index: int) -> bool:
     decide(core)
-    for axis in range(core.odometer.axes):
+    for axis in range(core.tracker.axes):
         again, before = core.command[axis], rows[index].command[axis]
         if again != before or math.copysign(1.0, again) != math.copysign(1.0, before):
             return False

@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numba
 import numpy as np
 
-from stiction.controller.runtime.guard.odometer import believe
+from stiction.controller.runtime.guard.position_tracker import believe
 from stiction.controller.runtime.job import Job, Outcome
 from stiction.controller.runtime.loop import read_trip
 from stiction.controller.runtime.plan import describe_rig, plan
@@ -43,7 +43,7 @@ def rollout(
     # A loop looks once, a period later, before it plans.
     bind(plant.advance, plant.state, period_s)()
     bind(measure, core["sample"], ports, plant.axes, plant.measures_speed, 0)()
-    bind(believe, core["odometer"], core["sample"])()
+    bind(believe, core["tracker"], core["sample"])()
     table = plan(core, job, info)
     core["change"] = Change.ARM
     batch = min(round(job.duration_s / period_s) + STOPPING_TICKS, MAX_BATCH_TICKS)
@@ -74,11 +74,11 @@ def _compiled(advance: Callable[..., None], step: Callable[..., None]) -> Callab
         """Fill `ring` once. False if the job has ended."""
         for tick in range(core.rows, core.rows + len(ring)):
             advance(plant, core.period_s)
-            measure(core.sample, plant.ports, core.odometer.axes, speeds, 0)
+            measure(core.sample, plant.ports, core.tracker.axes, speeds, 0)
             if observe(core, table, tick):
                 step(law, core.signals)
             action = decide(core)
-            for axis in range(core.odometer.axes):
+            for axis in range(core.tracker.axes):
                 plant.ports.command[axis] = core.command[axis]
             report(core, ring, 0, 0, 0)
             if action != Action.WRITE:

@@ -12,7 +12,7 @@ from stiction.controller.runtime.guard.limiter import (
     start_limiter,
     wires_are_swapped,
 )
-from stiction.controller.runtime.guard.odometer import is_readable, sampled_position
+from stiction.controller.runtime.guard.position_tracker import is_readable, sampled_position
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.kernel import clip, kernel
 from stiction.records import MAX_AXES, Record, layout
@@ -97,17 +97,17 @@ def _check(guard: Record, fault: Fault, value: float, limit: float) -> None:
 
 
 @kernel
-def start_watching(guard: Record, odometer: Record) -> None:
+def start_watching(guard: Record, tracker: Record) -> None:
     """Forget all history but the heat."""
     guard.stale_ticks, guard.wild_score, guard.wild_offset, guard.count_in_doubt = 0, 0.0, 0.0, False
     guard.unreadable = False
-    for axis in range(odometer.axes):
+    for axis in range(tracker.axes):
         watch = guard.watches[axis]
-        watch.pace = watch.anchor = watch.moved_to = odometer.measured[axis]
+        watch.pace = watch.anchor = watch.moved_to = tracker.measured[axis]
         watch.stalled_s = watch.wanted = watch.command = watch.peak = 0.0
         watch.still_samples, watch.strayed, watch.limited = 0, False, False
     if guard.has_model:
-        start_limiter(guard.limiter, odometer.measured[0])
+        start_limiter(guard.limiter, tracker.measured[0])
 
 
 @kernel
@@ -133,29 +133,29 @@ def check_device(guard: Record, sample: Record, elapsed_s: float, position: floa
 
 
 @kernel
-def is_possible(guard: Record, odometer: Record, sample: Record) -> bool:
+def is_possible(guard: Record, tracker: Record, sample: Record) -> bool:
     """Whether the axis can have got to where `sample` says. It can always have stopped dead."""
     guard.wild_score = max(guard.wild_score - guard.period_s, 0.0)
-    guard.unreadable = not is_readable(odometer, sample)
+    guard.unreadable = not is_readable(tracker, sample)
     if guard.unreadable:  # A wiper that bounces is ridden through like a wild count.
         guard.wild_score += 1.0
         if guard.wild_score > WILD_SCORE:
             fault = Fault.SENSOR_FAULT if sample.flags & DeviceFlag.SENSOR_FAULT else Fault.SENSOR_RANGE
-            low = sample.count[0] < odometer.lowest_count
-            limit = odometer.lowest_count if low else odometer.highest_count
+            low = sample.count[0] < tracker.lowest_count
+            limit = tracker.lowest_count if low else tracker.highest_count
             trip(guard, fault.value, float(sample.count[0]), float(limit))
         return False
-    age_s = odometer.age_s
-    for axis in range(odometer.axes):
-        step = sampled_position(odometer, sample, axis) - odometer.measured[axis]
+    age_s = tracker.age_s
+    for axis in range(tracker.axes):
+        step = sampled_position(tracker, sample, axis) - tracker.measured[axis]
         if not math.isfinite(step):
             trip(guard, Fault.BAD_SAMPLE.value, step, 0.0)
             return False
         # The factors leave room for a sample taken half a period late.
         acceleration = guard.acceleration_limit * (1.0 + LIGHT_ROTOR * guard.watches[axis].peak)
-        speed = 2.0 * abs(odometer.speed[axis]) + acceleration * age_s
+        speed = 2.0 * abs(tracker.speed[axis]) + acceleration * age_s
         possible = min(speed, 3.0 * guard.speed_limit) * age_s + 8.0 * guard.noise_band
-        offset = step - odometer.speed[axis] * age_s
+        offset = step - tracker.speed[axis] * age_s
         # Given time, any jump looks possible. A count that stays where it jumped to is still wrong.
         if not abs(step) <= possible or abs(offset - guard.wild_offset) < abs(offset):
             guard.wild_score, guard.wild_offset = guard.wild_score + 1.0, offset
@@ -201,24 +201,24 @@ def _check_stall(guard: Record, watch: Record, excused: bool, apart_s: float) ->
 
 @kernel
 def check_motion(
-    guard: Record, odometer: Record, axis: int, error: float, reference_speed: float, elapsed_s: float
+    guard: Record, tracker: Record, axis: int, error: float, reference_speed: float, elapsed_s: float
 ) -> None:
     """One axis: where it is, how fast it goes, and whether it obeys. An experiment has no reference speed."""
-    watch, position, speed = guard.watches[axis], odometer.position[axis], odometer.speed[axis]
+    watch, position, speed = guard.watches[axis], tracker.position[axis], tracker.speed[axis]
     follows, moved, before = not math.isnan(reference_speed), False, watch.anchor
     at_target = follows and reference_speed == 0.0 and abs(error) <= guard.rest_band
     _check(guard, Fault.FOLLOWING_ERROR, error, guard.following_error)
-    if odometer.age_s == 0.0:
+    if tracker.age_s == 0.0:
         if not guard.low <= position <= guard.high:
             trip(guard, Fault.TRAVEL.value, position, guard.low if position < guard.low else guard.high)
-        _check_speed(guard, watch, position, speed, odometer.apart_s)
+        _check_speed(guard, watch, position, speed, tracker.apart_s)
         watch.anchor = clip(before, position - 0.5 * guard.noise_band, position + 0.5 * guard.noise_band)
         moved = _has_moved(guard, watch, position)
-        _check_stall(guard, watch, moved or at_target, odometer.apart_s)
+        _check_stall(guard, watch, moved or at_target, tracker.apart_s)
     if not guard.has_model:
         return
     limiter, step = guard.limiter, watch.anchor - before
-    follow_axis(limiter, odometer, watch.command, step, moved, at_target, elapsed_s)
+    follow_axis(limiter, tracker, watch.command, step, moved, at_target, elapsed_s)
     follow_stray(limiter, watch.strayed and not moved, moved)
     # An experiment's command says which way it wants the axis to go.
     lacking = error if follows else math.copysign(math.inf, watch.wanted)

@@ -158,12 +158,12 @@ def most_suspect(limiter: Record) -> Record:
 
 @kernel
 def follow_axis(
-    limiter: Record, odometer: Record, command: float, step: float, moved: bool, rests: bool, elapsed_s: float
+    limiter: Record, tracker: Record, command: float, step: float, moved: bool, rests: bool, elapsed_s: float
 ) -> None:
     """Take in a tick in which `command` stood, and the count made `step` beyond its noise."""
-    observer, position, fresh = limiter.observer, odometer.measured[0], odometer.age_s == 0.0
-    observe_motion(observer, command, position - limiter.position, elapsed_s, fresh * odometer.apart_s)
-    limiter.position, limiter.age_s = position, odometer.age_s
+    observer, position, fresh = limiter.observer, tracker.measured[0], tracker.age_s == 0.0
+    observe_motion(observer, command, position - limiter.position, elapsed_s, fresh * tracker.apart_s)
+    limiter.position, limiter.age_s = position, tracker.age_s
     end = limiter.high.end if observer.command > 0.0 else limiter.low.end
     # Under suspicion only a further retreat shows a push. A soft contact that rings would add up to one.
     reversal = most_suspect(limiter)

@@ -58,7 +58,7 @@ class Monitor:
             "state": State(int(core["state"])).name.lower(),
             "stopping": bool(core["stopping"] and core["state"] == State.ARMED),
             "fault": str(trip) if trip else None,
-            "position": core["odometer"]["position"][:axes].tolist(),
+            "position": core["tracker"]["position"][:axes].tolist(),
             "command": core["command"][:axes].tolist(),
             "gains": self.gains(),
             "learns": law not in FIXED_LAWS,

@@ -6,7 +6,7 @@ from typing import Literal
 
 import msgspec
 
-from stiction.controller.runtime.guard.odometer import count_step
+from stiction.controller.runtime.guard.position_tracker import count_step
 from stiction.controller.runtime.process import LoopProcess
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.documents import load_document, save_document
@@ -177,7 +177,7 @@ class Origin:
         """What an absolute sensor would read at 0, if its latest reading meant `position`."""
         assert self.absolute
         return self._rig_file.mounting.zero_for(
-            self.absolute, int(self._core["odometer"]["count"][0]), position
+            self.absolute, int(self._core["tracker"]["count"][0]), position
         )
 
     def save_at_rest(self) -> None:
@@ -224,13 +224,13 @@ class Origin:
         self._save(moving=True)
 
     def _save(self, moving: bool) -> None:
-        info, odometer = self._runner.info, self._core["odometer"]
+        info, tracker = self._runner.info, self._core["tracker"]
         stored = StoredOrigin(
             version=3 if self.absolute else 2,
             identity=self.identity,
             counts_per_unit=self._rig_file.rig.counts_per_unit,
             count_epoch=info.count_epoch,
-            count=int(odometer["count"][0]),
+            count=int(tracker["count"][0]),
             position=self.seen,
             moving=moving,
             reading=None if info.counts else float(self._core["sample"]["position"][0]),
@@ -265,7 +265,7 @@ class Origin:
             self.identity, self.seen, self._doubt = stored.identity, self._runner.position(), None
             return
         if info.counts:
-            count = int(self._core["odometer"]["count"][0])
+            count = int(self._core["tracker"]["count"][0])
             reading = count * self._count_size
             moved = count_step(count, stored.count, info.count_modulus) / self._rig_file.mounting.slope
         else:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stiction.controller.runtime.clock import Clock
 from stiction.controller.runtime.guard.checks import STALE_TICKS
-from stiction.controller.runtime.guard.odometer import count_step
+from stiction.controller.runtime.guard.position_tracker import count_step
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.checks import Checks
 from stiction.controller.supervisor.stored.origin import REMEDY, load_origin, other_setup

@@ -4,7 +4,7 @@ import statistics
 
 from stiction.controller.runtime.guard.checks import WILD_SCORE
 from stiction.controller.runtime.guard.faults import EXPLANATIONS, Fault
-from stiction.controller.runtime.guard.odometer import count_step
+from stiction.controller.runtime.guard.position_tracker import count_step
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.origin import REMEDY, load_origin, other_setup
 from stiction.controller.tools.doctor.host import Finding

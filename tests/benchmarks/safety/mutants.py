@@ -21,7 +21,16 @@ import pytest
 from tests.benchmarks.safety.survivors import explain
 
 GUARD = "stiction.controller.runtime.guard"
-MODULES = ("checks", "odometer", "stopping", "observer", "predictor", "reversal", "limiter", "working_range")
+MODULES = (
+    "checks",
+    "position_tracker",
+    "stopping",
+    "observer",
+    "predictor",
+    "reversal",
+    "limiter",
+    "working_range",
+)
 # The tests of ordinary use and of whole rigs with absolute sensors need the compiled loop.
 TESTS = [
     file

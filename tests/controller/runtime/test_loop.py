@@ -179,4 +179,4 @@ def test_a_jog_into_an_end_stops_short_of_it_with_no_fault(sign):
     loop.execute(between)
     end = working_range(loop.core)[sign > 0]
     assert states[-1] == State.ARMED and 5.4 < abs(end) < 6.0
-    assert loop.core["odometer"]["position"][0] == pytest.approx(end, abs=0.01)
+    assert loop.core["tracker"]["position"][0] == pytest.approx(end, abs=0.01)

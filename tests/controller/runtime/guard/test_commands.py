@@ -47,8 +47,8 @@ def test_nothing_that_is_not_finite_reaches_the_motor(name, fault, limit, bad):
 
 def test_no_step_is_believed_on_a_speed_that_is_not_a_number():
     axis = Watched(info=EXACT)
-    axis.odometer.speed[0] = math.nan
-    assert axis.tick(3.0, 0.1) == 0 and axis.odometer.measured[0] == 0
+    axis.tracker.speed[0] = math.nan
+    assert axis.tick(3.0, 0.1) == 0 and axis.tracker.measured[0] == 0
 
 
 @both_ways
@@ -116,7 +116,7 @@ def test_arming_again_elsewhere_forgets_all_but_the_heat():
         ]
     for record, names in history:
         put(record, **dict.fromkeys(names.split(), 1))
-    axis.odometer.measured[0], axis.watch.heat = 0.0, 0.5
+    axis.tracker.measured[0], axis.watch.heat = 0.0, 0.5
     axis.rearm()
     assert axis.watch.heat == 0.5
     assert [name for record, names in history for name in names.split() if getattr(record, name)] == []

@@ -18,7 +18,7 @@ def test_a_count_that_wraps_or_starts_high_has_no_effect(sign, modulus, count):
     axis = Watched(0.5, info=RigInfo("test", count_modulus=modulus), count=count - int(sign) * 50)
     axis.move(sign * 20 * COUNT_SPEED, ticks=5)
     assert axis.position == 0.5 + sign * 100 * COUNT and not axis.fault
-    assert axis.odometer.speed[0] == approx(sign * 20 * COUNT_SPEED)
+    assert axis.tracker.speed[0] == approx(sign * 20 * COUNT_SPEED)
 
 
 @both_ways
@@ -42,7 +42,7 @@ def test_missed_samples_are_bridged_at_the_last_speed(sign):
     axis.move(sign * 10 * COUNT_SPEED, ticks=3, fresh=False)
     assert axis.position == approx(sign * 50 * COUNT)
     axis.move(sign * 14 * COUNT_SPEED)
-    assert axis.odometer.speed[0] == approx(sign * 11 * COUNT_SPEED)
+    assert axis.tracker.speed[0] == approx(sign * 11 * COUNT_SPEED)
 
 
 @both_ways
@@ -134,7 +134,7 @@ def test_a_wild_count_is_forgotten_once_a_sound_one_has_come(sign):
 )
 def test_an_unreadable_sample_is_no_position_and_the_fourth_stops_the_rig(count, flags, trip):
     axis = Watched(count=100)
-    put(axis.odometer, bounded=True, lowest_count=98, highest_count=103)
+    put(axis.tracker, bounded=True, lowest_count=98, highest_count=103)
     commands = [axis.tick((count - 100) * COUNT, 0.01, flags=flags) for _ in range(3)]
     assert not axis.fault and (commands, axis.position == 0.0) == (
         ([0.0] * 3, True) if trip else ([0.01] * 3, False)
@@ -146,6 +146,6 @@ def test_an_unreadable_sample_is_no_position_and_the_fourth_stops_the_rig(count,
 @both_ways
 def test_a_reversed_sensor_counts_down_as_the_position_rises(sign):
     axis = Watched()
-    axis.odometer.reversed = True
+    axis.tracker.reversed = True
     axis.tick(sign * 2 * COUNT)
     assert axis.position == -sign * 2 * COUNT

@@ -20,12 +20,12 @@ HELD_S, REACTION_S = 0.105, 0.025
 def standing(sign, position=2.0, model=None):
     """The axis, its limiter, and the sides toward `sign` and away from it."""
     axis = Watched(sign * position, model or loaded(sign))
-    axis.odometer.apart_s = PERIOD_S
+    axis.tracker.apart_s = PERIOD_S
     return axis, axis.limiter, *axis.sides(sign)
 
 
 def follow(axis, command, moved=False, rests=False):
-    call(follow_axis, axis.limiter, axis.odometer, command, 0.0, moved, rests, PERIOD_S)
+    call(follow_axis, axis.limiter, axis.tracker, command, 0.0, moved, rests, PERIOD_S)
 
 
 def test_it_allows_for_the_devices_delays_and_one_lost_command():
@@ -37,7 +37,7 @@ def test_it_allows_for_the_devices_delays_and_one_lost_command():
 @pytest.mark.parametrize(("moved", "kept"), [(BAND, True), (1.01 * BAND, False)])
 def test_arming_again_keeps_the_prediction_unless_the_count_has_moved(sign, moved, kept):
     axis, _, ahead, _ = standing(sign, 0.0)
-    ahead.trusted.position, axis.odometer.measured[0] = sign, sign * moved
+    ahead.trusted.position, axis.tracker.measured[0] = sign, sign * moved
     axis.rearm()
     assert ahead.trusted.position == sign * (1.0 if kept else moved)
 
@@ -258,7 +258,7 @@ def test_under_suspicion_only_a_further_retreat_shows_a_push(sign, defied_s, ste
     axis, limiter, ahead, _ = standing(sign)
     put(ahead.reversal, defied_s=defied_s)
     for _ in range(3):
-        call(follow_axis, limiter, axis.odometer, 0.0, sign * step, True, False, PERIOD_S)
+        call(follow_axis, limiter, axis.tracker, 0.0, sign * step, True, False, PERIOD_S)
     assert bool(limiter.load.pushed_s) == pushed
 
 

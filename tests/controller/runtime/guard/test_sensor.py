@@ -108,7 +108,7 @@ def test_a_served_rig_arms_only_while_its_sensor_gives_a_position():
     ]
 
     def between():  # Once in 5.12 s.
-        states.append((loop.core["state"], loop.core["odometer"]["position"][0]))
+        states.append((loop.core["state"], loop.core["tracker"]["position"][0]))
         steps.pop(0)()
 
     loop.prepare(pid_job(Reference(), None, serving=True))

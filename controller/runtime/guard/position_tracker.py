@@ -1,10 +1,10 @@
-"""From a device's raw count to position and speed."""
+"""The position tracker: from a device's raw count to position and speed."""
 
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.kernel import kernel
 from stiction.records import MAX_AXES, Record, layout
 
-ODOMETER = layout(
+POSITION_TRACKER = layout(
     axes=int,
     counts=bool,
     modulus=int,
@@ -38,42 +38,42 @@ def count_step(count: int, earlier: int, modulus: int) -> int:
 
 
 @kernel
-def is_readable(odometer: Record, sample: Record) -> bool:
+def is_readable(tracker: Record, sample: Record) -> bool:
     """Whether the sensor gave a position at all."""
-    in_range = not odometer.bounded or odometer.lowest_count <= sample.count[0] <= odometer.highest_count
+    in_range = not tracker.bounded or tracker.lowest_count <= sample.count[0] <= tracker.highest_count
     return bool(in_range and not sample.flags & DeviceFlag.SENSOR_FAULT)
 
 
 @kernel
-def sampled_position(odometer: Record, sample: Record, axis: int) -> float:
+def sampled_position(tracker: Record, sample: Record, axis: int) -> float:
     """Where `sample` says that the axis is."""
-    if not odometer.counts:
-        return float(odometer.origin[axis] + sample.position[axis])
-    counts = odometer.travelled[axis]
-    if odometer.absolute:
-        counts = count_step(sample.count[axis], odometer.middle_count, odometer.turn)
-    elif odometer.started:
-        counts += count_step(sample.count[axis], odometer.count[axis], odometer.modulus)
-    return float(odometer.origin[axis] + (-counts if odometer.reversed else counts) * odometer.resolution)
+    if not tracker.counts:
+        return float(tracker.origin[axis] + sample.position[axis])
+    counts = tracker.travelled[axis]
+    if tracker.absolute:
+        counts = count_step(sample.count[axis], tracker.middle_count, tracker.turn)
+    elif tracker.started:
+        counts += count_step(sample.count[axis], tracker.count[axis], tracker.modulus)
+    return float(tracker.origin[axis] + (-counts if tracker.reversed else counts) * tracker.resolution)
 
 
 @kernel
-def believe(odometer: Record, sample: Record) -> None:
+def believe(tracker: Record, sample: Record) -> None:
     """Take `sample` as the truth."""
-    for axis in range(odometer.axes):
-        position = sampled_position(odometer, sample, axis)
-        if odometer.started:
-            odometer.speed[axis] = (position - odometer.measured[axis]) / odometer.age_s
-            odometer.travelled[axis] += count_step(sample.count[axis], odometer.count[axis], odometer.modulus)
-        odometer.count[axis] = sample.count[axis]
-        odometer.measured[axis] = odometer.position[axis] = position
-    odometer.started = True
-    odometer.apart_s, odometer.age_s = odometer.age_s, 0.0
+    for axis in range(tracker.axes):
+        position = sampled_position(tracker, sample, axis)
+        if tracker.started:
+            tracker.speed[axis] = (position - tracker.measured[axis]) / tracker.age_s
+            tracker.travelled[axis] += count_step(sample.count[axis], tracker.count[axis], tracker.modulus)
+        tracker.count[axis] = sample.count[axis]
+        tracker.measured[axis] = tracker.position[axis] = position
+    tracker.started = True
+    tracker.apart_s, tracker.age_s = tracker.age_s, 0.0
 
 
 @kernel
-def extrapolate(odometer: Record, elapsed_s: float) -> None:
+def extrapolate(tracker: Record, elapsed_s: float) -> None:
     """Let time pass at the last speed."""
-    odometer.age_s += elapsed_s
-    for axis in range(odometer.axes):
-        odometer.position[axis] = odometer.measured[axis] + odometer.speed[axis] * odometer.age_s
+    tracker.age_s += elapsed_s
+    for axis in range(tracker.axes):
+        tracker.position[axis] = tracker.measured[axis] + tracker.speed[axis] * tracker.age_s
