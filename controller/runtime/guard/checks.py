@@ -152,16 +152,22 @@ def is_possible(guard: Record, tracker: Record, sample: Record) -> bool:
             trip(guard, Fault.BAD_SAMPLE.value, step, 0.0)
             return False
         # The factors leave room for a sample taken half a period late.
-        acceleration = guard.acceleration_limit * (1.0 + LIGHT_ROTOR * guard.watches[axis].peak)
-        speed = 2.0 * abs(tracker.speed[axis]) + acceleration * age_s
-        possible = min(speed, 3.0 * guard.speed_limit) * age_s + 8.0 * guard.noise_band
+        coasted = 2.0 * abs(tracker.speed[axis]) * age_s + 8.0 * guard.noise_band
+        by_hand = guard.acceleration_limit * age_s**2
+        driven = by_hand * LIGHT_ROTOR * guard.watches[axis].peak if math.isfinite(by_hand) else math.inf
+        possible = min(coasted + driven + by_hand, 3.0 * guard.speed_limit * age_s + 8.0 * guard.noise_band)
+        # A jolt that only a hand could give waits for the next sample, so that the law never chases a jump.
+        sudden = not guard.wild_offset and abs(step) > coasted + driven + guard.limiter.load.play
+        # Given time, any jump looks possible. A hand goes on, but a count stays where it jumped to.
         offset = step - tracker.speed[axis] * age_s
-        # Given time, any jump looks possible. A count that stays where it jumped to is still wrong.
-        if not abs(step) <= possible or abs(offset - guard.wild_offset) < abs(offset):
+        stays = abs(offset - guard.wild_offset) < 0.5 * abs(guard.wild_offset)
+        if not abs(step) <= possible or sudden or stays:
             guard.wild_score, guard.wild_offset = guard.wild_score + 1.0, offset
             if guard.wild_score > WILD_SCORE:
                 trip(guard, Fault.ENCODER_JUMPS.value, step, min(possible, abs(step)))
             return False
+        if offset * guard.wild_offset > guard.wild_offset**2:  # The axis went on, so the jolt was real.
+            guard.wild_score = max(guard.wild_score - 1.0, 0.0)
     guard.wild_offset = 0.0
     return True
 

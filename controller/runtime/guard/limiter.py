@@ -207,7 +207,10 @@ def _if_host_falls_silent(limiter: Record, side: Record, push: float) -> float:
     """The most of `push` that may stand until the device's watchdog ends it, or the supply fails."""
     observer, end, position = limiter.observer, side.end, limiter.position
     response = end.sign * observer.response + observer.response_noise
-    credit = absorbed(end, position, max(end.sign * observer.command, side.withstood), response)
+    given = max(end.sign * observer.command, side.withstood)
+    # A rotor that rebounds in its backlash looks like a load for a tick, so only a lasting one absorbs more.
+    credit = absorbed(end, position, given, response)
+    credit = credit if limiter.load.present else clip(given, 0.0, credit)
     speed = speed_toward(observer, end.sign, 1.0)
     # A silent host just as a hand pushes would be a second failure.
     held_s = limiter.reaction_s if limiter.load.pushed_s else limiter.held_s

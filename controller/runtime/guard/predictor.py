@@ -84,7 +84,7 @@ def predict(shaft: Record, end: Record, push: float, elapsed_s: float) -> None:
 @kernel
 def _fits(shaft: Record, end: Record, push: float, held_s: float, kept: float) -> bool:
     acceleration, falling = _acceleration(shaft, end, push), _acceleration(shaft, end, 0.0)
-    if acceleration <= (-end.braking if shaft.speed > 0.0 else 0.0):
+    if acceleration <= (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0):
         return True
     if falling > 0.0:
         acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)

@@ -68,9 +68,11 @@ def describe_limiter(
     back_emf = model.viscous if model.back_emf is None else model.back_emf
     middle = 0.5 * sum(limits.travel or (0.0,))
     for side, sign, limit in zip(("low", "high"), (-1, 1), limits.ends, strict=True):
-        describe_end(limiter[side]["end"], sign, limit - sign * band, middle, model, limits.brake)
+        # After a reversal friction takes its pre-sliding range to turn round, and meanwhile brakes nothing.
+        limit -= sign * (band + 2.0 * model.presliding)
+        describe_end(limiter[side]["end"], sign, limit, middle, model, limits.brake)
         unpowered = model.with_terms(floating=max(model.floating, back_emf))
-        describe_end(limiter[side]["unpowered"], sign, limit - sign * band, middle, unpowered, limits.brake)
+        describe_end(limiter[side]["unpowered"], sign, limit, middle, unpowered, limits.brake)
     describe_observer(limiter["observer"], model, resolution, period_s)
     limiter["load"]["play"] = model.backlash + 2.0 * model.presliding
     held_s = watchdog_time(info, period_s) + info.stop_delay_s + model.lag_s
@@ -145,7 +147,7 @@ def _margins(envelope: Record, limiter: Record, chatter: float, comfort: float) 
             bind(room_to_approach, envelope, float(end["sign"]), 0.0, 0.0)(),
             bind(room_to_leave, envelope, end, place, 0.0)(),
         )
-        bands = NOISE_BANDS * comfort**2 * limiter["noise_band"] + 3.0 * end["presliding"]
+        bands = NOISE_BANDS * comfort**2 * limiter["noise_band"] + 2.0 * end["presliding"]
         margins.append(float(SLACK * max(needs) + bands))
     return margins
 

@@ -40,6 +40,7 @@ def test_commands_are_finite_within_limits_never_more_than_asked_and_zero_after_
 )
 def test_nothing_that_is_not_finite_reaches_the_motor(name, fault, limit, bad):
     axis = Watched(0.5, info=EXACT)
+    axis.tick(wanted=0.1)
     assert axis.tick(0.51, 0.1) == 0.1
     assert axis.tick(**{"wanted": 0.1, name: bad}) == 0 and (axis.fault, axis.guard.limit) == (fault, limit)
     assert axis.position == approx(0.52 if name == "reading" else 0.51)

@@ -7,7 +7,18 @@ from pytest import approx
 
 from stiction.controller.runtime.guard.faults import Fault
 from stiction.firmware_bridge.rig import DeviceFlag, RigInfo
-from tests.guards import BAND, COUNT, COUNT_SPEED, ENDLESS, EXACT, Watched, both_ways, put, ticks_to_trip
+from tests.guards import (
+    BAND,
+    COUNT,
+    COUNT_SPEED,
+    ENDLESS,
+    EXACT,
+    Watched,
+    both_ways,
+    motor,
+    put,
+    ticks_to_trip,
+)
 
 
 @both_ways
@@ -49,15 +60,15 @@ def test_missed_samples_are_bridged_at_the_last_speed(sign):
 @pytest.mark.parametrize(
     ("before", "missed", "commands", "speed_limit", "most"),
     [
-        (0, 0, (), 50.0, 111),  # Five times the full acceleration for a tick, and eight noise bands;
-        (0, 1, (), 50.0, 418),
-        (30, 0, (), 50.0, 171),  # on top of twice the speed;
-        (0, 0, (0.5,), 50.0, 316),  # more under a command, which may spin a rotor within its backlash;
-        (0, 0, (-0.5, 0.0), 50.0, 275),
-        (0, 0, (), 1.0, 39),  # but never over three times the speed limit.
+        (0, 0, (), 50.0, 8),  # Eight noise bands,
+        (30, 0, (), 50.0, 68),  # on top of twice the speed;
+        (30, 1, (), 50.0, 128),
+        (0, 0, (0.5,), 50.0, 213),  # more under a command, which may spin a rotor within its backlash;
+        (0, 0, (-0.5, 0.0), 50.0, 172),
+        (0, 0, (0.5,), 1.0, 39),  # but never over three times the speed limit.
     ],
 )
-def test_a_step_is_believed_only_if_the_axis_could_have_made_it(
+def test_a_step_is_believed_at_once_only_if_the_motor_could_have_made_it(
     sign, before, missed, commands, speed_limit, most
 ):
     for counts in (most, most + 1):
@@ -69,6 +80,34 @@ def test_a_step_is_believed_only_if_the_axis_could_have_made_it(
             axis.tick(fresh=False)
         axis.move(sign * counts * COUNT_SPEED)
         assert (axis.position == axis.reading) == (counts == most)
+
+
+@both_ways
+@pytest.mark.parametrize(("counts", "believed"), [(28, True), (29, False)])
+def test_a_knock_may_take_the_axis_across_its_backlash(sign, counts, believed):
+    axis = Watched(model=motor(backlash=20 * COUNT), **ENDLESS)
+    axis.tick(sign * counts * COUNT)
+    assert (axis.position == axis.reading) == believed
+
+
+@both_ways
+@pytest.mark.parametrize(("then", "believed"), [(74, False), (75, True), (418, True), (419, False)])
+def test_a_jolt_raises_no_command_until_the_axis_goes_on_as_a_hand_could_move_it(sign, then, believed):
+    axis = Watched(**ENDLESS)
+    assert axis.tick(sign * 50 * COUNT, -sign * 0.5) == 0.0 == axis.position
+    axis.tick(sign * then * COUNT)
+    assert (axis.position == axis.reading) == believed == (axis.guard.wild_score == 0.0)
+
+
+@both_ways
+def test_a_count_that_jumps_to_and_fro_by_little_is_not_chased(sign):
+    axis, commands = Watched(**ENDLESS), []
+
+    def tick(number):
+        axis.reading = sign * 60 * COUNT * (number % 3 > 0)
+        commands.append(axis.tick(wanted=-10.0 * axis.reading))
+
+    assert ticks_to_trip(axis, tick) == 5 and axis.fault == Fault.ENCODER_JUMPS and not any(commands)
 
 
 @both_ways
@@ -117,9 +156,9 @@ def test_after_a_wild_count_the_next_is_believed_if_nearer_the_old_course(sign, 
 @both_ways
 def test_a_wild_count_is_forgotten_once_a_sound_one_has_come(sign):
     axis = Watched()
-    for counts in (150, 0, 100):
+    for counts in (12, 0, 8):
         axis.tick(sign * counts * COUNT)
-    assert axis.position == sign * 100 * COUNT
+    assert axis.position == sign * 8 * COUNT
 
 
 @pytest.mark.parametrize(

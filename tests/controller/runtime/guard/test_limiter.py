@@ -118,6 +118,17 @@ def test_it_sees_the_speed_through_lost_samples_and_knows_their_age(sign):
 
 
 @both_ways
+@pytest.mark.parametrize(("lasting", "credit"), [(False, 0.1), (True, None)])
+def test_a_rebound_in_the_backlash_is_not_taken_for_a_load(sign, lasting, credit):
+    _, limiter, ahead, _ = standing(sign, 3.0)
+    put(limiter.observer, command=sign * 0.1, response=-sign * 0.6, response_noise=0.0, speed_noise=0.0)
+    limiter.load.present, ahead.trusted.credit = lasting, 1.0
+    credit = credit or call(absorbed, ahead.end, sign * 3.0, 0.1, -0.6)
+    most = call(most_push, ahead.end, sign * 3.0, 0.0, 1.0, credit, HELD_S)
+    assert call(limit_command, limiter, sign * 1.0) == approx(sign * most) and most < 1.0
+
+
+@both_ways
 @pytest.mark.parametrize(("command", "withstood"), [(0.0, 0.0), (0.4, 0.1), (0.1, 0.4)])
 def test_the_command_leaves_room_for_the_watchdog_time_but_a_load_gets_its_share(sign, command, withstood):
     _, limiter, ahead, _ = standing(sign, 3.0)
@@ -220,7 +231,7 @@ def test_the_command_leaves_room_to_coast_without_back_emf(sign, back_emf, float
 
 @both_ways
 @pytest.mark.parametrize(
-    ("counts", "pushed"), [((50, 100, 150), True), ((50, 0, 0), False), ((50,) * 3, False)]
+    ("counts", "pushed"), [((50, 100, 150, 200), True), ((50, 0, 0), False), ((50,) * 3, False)]
 )
 def test_a_count_that_runs_off_with_no_command_was_pushed_and_one_that_leaps_was_not(sign, counts, pushed):
     axis = Watched()

@@ -35,8 +35,8 @@ def test_the_position_trips_one_count_past_the_travel(sign):
 
 @both_ways
 def test_a_guess_past_the_travel_is_no_fault(sign):
-    axis = Watched(sign * 3.95)
-    axis.move(sign * 4.0)
+    axis = Watched(sign * 3.91)
+    axis.move(sign * 4.0, ticks=2)
     axis.tick(fresh=False)
     assert abs(axis.position) > 4.0 and not axis.fault
 
@@ -235,7 +235,7 @@ def test_a_count_that_may_have_run_backwards_is_in_doubt(sign, retreat, defied, 
     ],
 )
 def test_one_wrong_count_does_not_show_that_a_still_encoder_is_alive(sign, counts, trusted, latest, alive):
-    axis = Watched()
+    axis = Watched(model=motor(backlash=COUNT))
     for count in counts:
         axis.tick(sign * (count or 0) * COUNT, fresh=count is not None)
     side = axis.limiter.high

@@ -109,7 +109,7 @@ def test_a_command_too_hard_for_the_room_becomes_the_pulse_that_frees_any_shaft(
 
 
 @both_ways
-@pytest.mark.parametrize(("speed", "harmless"), [(0.0, 0.075 / 1.3), (1.0, -0.025 / 0.7)])
+@pytest.mark.parametrize(("speed", "harmless"), [(0.0, 0.075 / 1.3), (1.0, (0.075 - 0.1 / 1.5) / 1.3)])
 def test_with_no_room_left_only_what_moves_nothing_or_brakes_is_admitted(sign, speed, harmless):
     shaft, end = setting_out(sign, motor(), position=4.0, speed=speed)
     assert call(pulse_or_zero, shaft, end, harmless - 1e-3, 0.1, HELD_S) == harmless - 1e-3

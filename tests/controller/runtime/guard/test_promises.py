@@ -145,8 +145,11 @@ def test_arming_again_gives_a_dead_encoder_no_new_room(sign):
 
 
 @both_ways
-@pytest.mark.parametrize("counts", [5, 30, 100])
-def test_an_encoder_that_dies_with_a_burst_of_false_counts_is_still_dead(sign, counts):
+@pytest.mark.parametrize(
+    ("counts", "fault"),
+    [(5, Fault.STALL), (8, Fault.STALL), (30, Fault.ENCODER_JUMPS), (100, Fault.ENCODER_JUMPS)],
+)
+def test_an_encoder_that_dies_with_a_burst_of_false_counts_is_still_dead(sign, counts, fault):
     axis, mass = Watched(sign * 3.0), Mass(sign * 3.0, supply=1.3)
 
     def tick(number):
@@ -154,7 +157,7 @@ def test_an_encoder_that_dies_with_a_burst_of_false_counts_is_still_dead(sign, c
 
     ticks_to_trip(axis, tick)
     mass.coast()
-    assert axis.fault == Fault.STALL and mass.reach < END
+    assert axis.fault == fault and mass.reach < END
 
 
 @both_ways

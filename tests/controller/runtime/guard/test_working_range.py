@@ -50,7 +50,7 @@ def margin(envelope, end, presliding=0.0):
         call(ranges.room_to_approach, envelope, end.sign, 0.0, 0.0),
         call(ranges.room_to_leave, envelope, end, place, 0.0),
     )
-    return 1.15 * max(needs) + 8.0 * envelope.comfort**2 * BAND + 3.0 * presliding
+    return 1.15 * max(needs) + 8.0 * envelope.comfort**2 * BAND + 2.0 * presliding
 
 
 def test_a_device_with_no_watchdog_is_given_a_tenth_of_a_second_or_three_ticks():
@@ -98,8 +98,8 @@ def test_each_margin_holds_the_greatest_need_and_is_rounded_inward(sign, watchdo
     info, model = RigInfo("test", watchdog_s=watchdog_s), loaded(sign, presliding=0.01, **fields)
     envelope, limiter = envelope_of(model, info=info, position=(-3.0, 4.0))
     low, high = (margin(envelope, end, 0.01) for end in (envelope.low, envelope.high))
-    assert envelope.lowest == math.ceil((BAND - 3.0 + low) * 1000.0) / 1000.0
-    assert envelope.highest == math.floor((4.0 - BAND - high) * 1000.0) / 1000.0
+    assert envelope.lowest == math.ceil((BAND + 2 * 0.01 - 3.0 + low) * 1000.0) / 1000.0
+    assert envelope.highest == math.floor((4.0 - BAND - 2 * 0.01 - high) * 1000.0) / 1000.0
     assert limiter.load.tolerance == approx(BAND + 0.05 * min(low, high))
     limits = replace(LIMITS, position=(-3.0, 4.0))
     assert ranges.find_working_range(limits, model, GAINS, info, PERIOD_S, COUNT) == (
