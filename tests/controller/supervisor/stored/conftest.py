@@ -29,6 +29,12 @@ class Machine:
         rig = Path(write_rig(driver="serial", port="no-port", limits=limits, gains=False, more=""))
         rig.write_text(rig.read_text().replace("[-6.0, 6.0]", travel))
 
+    def install(self, monkeypatch):
+        """From now on every session opens this machine, on the virtual clock."""
+        monkeypatch.setattr(session, "RealClock", VirtualClock)
+        monkeypatch.setattr(session, "Opener", self.opener)
+        return self
+
     def tuned(self):
         """As release 0.1.0 left it: a tuning, and no verdict."""
         save_tuning(load_rig("rig.toml"), load_tuning(load_rig("gearmotor")))
@@ -54,7 +60,4 @@ class Machine:
 
 @pytest.fixture
 def machine(monkeypatch):
-    made = Machine()
-    monkeypatch.setattr(session, "RealClock", VirtualClock)
-    monkeypatch.setattr(session, "Opener", made.opener)
-    return made
+    return Machine().install(monkeypatch)
