@@ -132,6 +132,8 @@ def _friction(everyone: Group, alone: bool) -> Section:
     )
     if not all(run.friction and run.friction.has_viscous for _, run, _ in everyone):
         note += " Viscous friction is left out too: it takes a [motor] table to tell it from back-EMF."
+    if alone and any(run.model and run.model.friction_per_load for _, run, _ in everyone):
+        note += " This gear's friction grows with its load, so the tuning is drawn for the loads of this run."
     return Section("friction", "Friction", note, rows)
 
 

@@ -153,8 +153,9 @@ class Events:
     def _fault(self, columns: Columns, at: int) -> Stop:
         number, trip = int(columns["fault"][at]), self._trips.get(int(columns["tick"][at]), {})
         title = text = f"Fault {number}"
+        if number in set(Fault):
+            title = text = f"{title}, {Fault(number).name.lower()}"
         if number in EXPLANATIONS:
-            title = f"{title}, {Fault(number).name.lower()}"
             text = f"{title}. {EXPLANATIONS[Fault(number)][1]}"
         return Stop(
             float(columns["time_s"][at]), title, str(trip.get("text", text)), number, trip.get("limit")

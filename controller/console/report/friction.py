@@ -32,8 +32,9 @@ class Friction:
         self._total, self._seen, self._period_s = total, 0, period_s
         self.model, self.physical = model, physical
         self._half = max(round(self.HALF_WINDOW_S / period_s), 1)
-        # By part of the run, direction (backward first) and speed: count, time, speed and friction.
-        self._sums = np.zeros((4, self.PARTS, 2, self.BINS_A_DECADE * self.DECADES))
+        # By part of the run, direction (backward first) and speed: count, time, speed, friction,
+        # and the part of that which the tuning puts down to the load.
+        self._sums = np.zeros((5, self.PARTS, 2, self.BINS_A_DECADE * self.DECADES))
 
     @property
     def has_viscous(self) -> bool:
@@ -49,12 +50,19 @@ class Friction:
         return command - model.load - back_emf * model.inertia * speed
 
     def tuned(self, speed: Floats) -> Floats:
-        """What the tuning expects, at speeds of one sign."""
+        """What the tuning expects, at speeds of one sign, under the loads that this run met at each."""
         model, way = self.model, math.copysign(1.0, speed[0])
         fall = np.exp(-((speed / model.stribeck_speed) ** 2)) if model.stribeck_speed else speed == 0
         dry = model.coulomb(way) + (model.breakaway(way) - model.coulomb(way)) * fall
         drag = model.drag * (1.0 + way * model.viscous_skew) * speed
-        return self._of_command(way * dry + drag + model.load, speed)
+        count, _, speeds, _, losses = self._sums[:, :, int(way > 0)].sum(axis=1)
+        used = count >= self.FEWEST
+        loss = (
+            np.interp(way * speed, *way * np.array([speeds, losses])[:, used] / count[used])
+            if used.any()
+            else 0.0
+        )
+        return self._of_command(way * dry + drag + model.load, speed) + way * loss
 
     def add(self, columns: Columns, new: int) -> None:
         """`columns` begin with ticks already seen, up to `new`."""
@@ -76,12 +84,14 @@ class Friction:
         triangle = np.maximum(half - np.abs(np.arange(-reach, half) + lag_ticks + 0.5), 0)
         command = model.polarity * np.correlate(columns["command"], triangle / triangle.sum())[at - reach]
         weight = model.gravity * np.sin(model.gravity_rate * position[at] + model.gravity_phase_rad)
-        command -= weight + model.spring * position[at] + model.inertia * (after - before) / span_s**2
+        varying = weight + model.spring * position[at]
+        command -= varying + model.inertia * (after - before) / span_s**2
+        loss = np.sign(speed) * self.physical.full * model.friction_per_load * np.abs(model.load + varying)
         size = (np.nan_to_num(np.log10(np.abs(speed))) + self.DECADES / 2) * self.BINS_A_DECADE
         shape = self._sums.shape[1:]
         place = (part[np.maximum(at - new, 0)], speed > 0, np.clip(size, 0, shape[2] - 1).astype(int))
         cell, added = np.ravel_multi_index(place, shape), (None, columns["time_s"][at], speed)
-        for sums, weights in zip(self._sums, (*added, self._of_command(command, speed)), strict=True):
+        for sums, weights in zip(self._sums, (*added, self._of_command(command, speed), loss), strict=True):
             sums += np.bincount(cell, weights, sums.size).reshape(shape)
 
     def _sliding(self, columns: Columns, at: Rows, reach: int) -> Rows:
@@ -101,15 +111,16 @@ class Friction:
 
     def curve(self, way: int, parts: slice = slice(None)) -> Curve:
         """Mean speeds and frictions in one direction, both with that direction as positive."""
-        count, _, speed, friction = self._sums[:, parts, int(way > 0)].sum(axis=1)
+        count, _, speed, friction, _ = self._sums[:, parts, int(way > 0)].sum(axis=1)
         used = count >= self.FEWEST
         return way * speed[used] / count[used], way * friction[used] / count[used]
 
     def drift(self, way: int) -> Curve:
-        """The mean friction in each part, as if all parts had seen the same speeds."""
-        count, time_s, _, friction = self._sums[:, :, int(way > 0)]
+        """The mean friction in each part, as if all parts had seen the same speeds and loads."""
+        count, time_s, _, whole, loss = self._sums[:, :, int(way > 0)]
+        friction = whole - loss
         used = count.sum(axis=1) >= self.FEWEST
         usual = np.nan_to_num(_ratio(friction.sum(axis=0), count.sum(axis=0)))
         excess = _ratio((friction - count * usual).sum(axis=1), count.sum(axis=1))
-        level = friction.sum() / max(count.sum(), 1) + excess
+        level = whole.sum() / max(count.sum(), 1) + excess
         return _ratio(time_s.sum(axis=1), count.sum(axis=1))[used], way * level[used]

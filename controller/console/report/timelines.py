@@ -129,7 +129,7 @@ def _tripped(run: Digest, stop: Stop, ticks: Columns) -> Chart | None:
         stop.limit or limit,
         float(np.nan_to_num(values[-2 if stop.number == Fault.STALL else -1 :][0])),
     )
-    if stop.number == Fault.TRAVEL and isinstance(ends := run.limits.get("position"), list):
+    if stop.number in (Fault.TRAVEL, Fault.COASTING) and isinstance(ends := run.limits.get("position"), list):
         limit = min(ends, key=lambda end: abs(end - last))
     elif limit:
         limit = math.copysign(limit, last)
@@ -147,7 +147,7 @@ def _judged(run: Digest, fault: int, ticks: Columns) -> tuple[str, str, Floats, 
     """A title, a unit, the values, and the rig file's limit."""
     unit, limit, tick = run.length_unit, run.limits.get, ticks["tick"]
     match fault:
-        case Fault.TRAVEL:
+        case Fault.TRAVEL | Fault.COASTING:
             return "Position", unit, ticks["position"], None
         case Fault.OVERSPEED | Fault.RUNAWAY:
             return "Speed", f"{unit}/s", ticks["speed"], limit("speed")

@@ -16,7 +16,7 @@ from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.recording import writer as recording_writer
 from stiction.controller.runtime.rows import Change, State
 from stiction.firmware_bridge.rig import DeviceFlag
-from tests.controller.console.made_up import MODEL, friction, record, report, sine_run, tripped
+from tests.controller.console.made_up import MODEL, RATE_RAD_S, friction, record, report, sine_run, tripped
 from tests.recordings import HOSTILE_NAME
 
 
@@ -75,6 +75,23 @@ def test_the_friction_curve_and_its_drift_are_the_true_ones(digest):
             assert sliding.sum() > 5
             assert sizes[sliding] == pytest.approx(way * friction(way * speeds[sliding], middle_s), abs=5e-4)
         assert np.polyfit(*found.drift(way), 1)[0] == pytest.approx(-0.0002, rel=0.02)
+
+
+def test_friction_that_grows_with_the_load_is_in_the_tuned_curve_and_is_no_drift(digest):
+    rows, spring, share = sine_run(9600), MODEL["spring"], 2.0
+    rows["position"][4800:, 0] += 3.0  # The same swing, further up the spring.
+    position, way = rows["position"][:, 0], np.sign(rows["reference_speed"][:, 0])
+    inertia = -(RATE_RAD_S**2) * rows["target"][:, 0] / MODEL["gain"]
+    rows["command"][:, 0] = -(inertia + spring * position + way * (0.1 + share * spring * abs(position)))
+    rows["fresh"][4790:4810] = 0
+    levels = dict.fromkeys(("coulomb_forward", "coulomb_backward"), 0.1)
+    found = digest(rows, model=MODEL | levels | {"lag_s": 0.0, "friction_per_load": share}).friction
+    for way in (1, -1):
+        speeds, sizes = found.curve(way)
+        sliding = speeds > 0.15
+        assert sizes[sliding].min() > 0.15
+        assert way * found.tuned(way * speeds[sliding]) == pytest.approx(sizes[sliding], abs=2e-3)
+        assert np.ptp(found.drift(way)[1]) < 2e-3
 
 
 def test_friction_is_left_out_without_a_tuning_to_give_its_sign_and_the_inertia(digest):
@@ -136,6 +153,7 @@ LIMITS = {"position": [-2.0, 3.0], "speed": 9.0, "following_error": 0.5, "curren
     ("fault", "field", "value", "title", "shown", "limit"),
     [
         (Fault.TRAVEL, "position", -2.1, "Position", -2.1, -2.0),
+        (Fault.COASTING, "position", 2.9, "Position", 2.9, 3.0),
         (Fault.OVERSPEED, "speed", -9.5, "Speed", -9.5, -9.0),
         (Fault.OVERCURRENT, "current_a", 4.5, "Current", 4.5, 4.0),
         (Fault.LINK_LOST, "fresh", 0, "Time since a reply", 1, None),
@@ -159,9 +177,8 @@ def test_every_fault_is_named_and_drawn(fault):
     rows = tripped(sine_run(20))
     rows["fault"][-1] = fault
     runs = {"a": Digest(Recording(record(rows)))}
-    assert (
-        sections(runs)[-1].title.startswith(f"Fault {fault}") and f"Fault {fault}" in next(remarks(runs)).text
-    )
+    title = f"Fault {fault}, {fault.name.lower()}"
+    assert sections(runs)[-1].title.startswith(title) and title in next(remarks(runs)).text
 
 
 def test_the_way_to_a_set_point_and_a_last_stop_are_no_path_that_was_missed():
