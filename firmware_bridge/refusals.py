@@ -19,7 +19,7 @@ class Unanswered(RefusedError):
 
 def no_answer(settings: RigSettings, driver: type[Driver], heard: bytes, echoes: bool) -> RefusedError:
     if heard:
-        symptom = f"sent only bytes that are no {settings.driver} reply ({heard[:24]!r})"
+        symptom = f"sent only bytes that are not a {settings.driver} reply ({heard[:24]!r})"
     elif echoes:
         symptom = "does not answer: only our own echo came back"
     else:

@@ -80,7 +80,7 @@ class Injection(Settings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS:
-            raise ValueError(f'"{self.kind}" is no fault. Choose from {", ".join(KINDS)}')
+            raise ValueError(f'"{self.kind}" is not a known fault. Choose from {", ".join(KINDS)}')
         if not all(math.isfinite(number or 0.0) for number in (self.at_s, self.for_s, self.value)):
             raise ValueError(f"the times and value of {self.kind} must be finite")
         if self.value is None:

@@ -44,7 +44,8 @@ def device_settings(rig: RigSettings, protocol: str, baud: int | None = None) ->
         protocol, driver = known[0] if known else (protocol, "")
     if not driver or not (emulator := find_emulator(driver)):
         raise InputError(
-            f'"{protocol}" is no protocol. Choose from {", ".join(PROTOCOLS)}, or a plug-in with an emulator.'
+            f'"{protocol}" is not a known protocol. Choose from {", ".join(PROTOCOLS)}, '
+            "or a plug-in with an emulator."
         )
     baud = baud or (rig.baud if protocol_of(rig) == protocol else None)
     options = rig.options if driver == rig.driver else {}

@@ -49,7 +49,7 @@ def load_scenario(path: Path, kind: type[AnyScenario]) -> AnyScenario:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
         if len(content) > MAX_BYTES:
-            raise InputError(f"{path} is larger than 1 MB, so it is no scenario. Check the path.")
+            raise InputError(f"{path} is larger than 1 MB, so it is not a scenario. Check the path.")
         if not (tables := tomllib.loads(content.decode("utf-8-sig"))):
             raise InputError(f"{path} is empty. Start each fault with [[fault]].")
         return msgspec.convert(tables, kind)

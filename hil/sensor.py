@@ -25,8 +25,8 @@ def check_faults(sensor: Absolute | None, faults: Schedule) -> None:
     for fault in faults.injections:
         if fault.kind in _UNREADABLE and fault.kind not in own:
             raise InputError(
-                f"{fault.kind} is no fault of {sensor or 'an incremental encoder'}. Choose another, or name "
-                "another sensor in [rig.sensor]."
+                f"{fault.kind} is not a fault of {sensor or 'an incremental encoder'}. Choose another, or "
+                "name another sensor in [rig.sensor]."
             )
 
 

@@ -104,12 +104,15 @@ def closing_summary(session: Session, job: Job, result: Result) -> str:
     timing = "median {p50:.1f}, p99 {p99:.1f}, max {max:.1f} µs"
     fresh = ", with no earlier learning" if job.law.learned() else ""
     start = ", from what it learned before" if job.recalled else fresh
+    fault = result.trip and result.trip.name
     lines = {
         "rig": session.rig_file.name,
         "law": law_name(type(job.law)) + start if job.path else "none",
         "ticks": f"{summary.ticks} of {session.rig_file.rig.period_s * 1e3:g} ms, "
         f"{summary.missed_ticks} missed, {summary.stale_ticks} without a reply",
-        "error": job.path and f"RMS {summary.rms_error:.3g}, peak {summary.max_error:.3g} {unit}",
+        "error": job.path
+        and summary.armed_ticks
+        and f"RMS {summary.rms_error:.3g}, peak {summary.max_error:.3g} {unit}",
         "shaped": summary.shaped_ticks
         and f"the reference was reshaped to fit the limits on {summary.shaped_ticks} ticks, and was up to "
         f"{summary.max_shaping:.3g} {session.rig_file.rig.unit} from what you asked for. "
@@ -119,7 +122,7 @@ def closing_summary(session: Session, job: Job, result: Result) -> str:
         "lateness": session.runner.real_time
         and timing.format(**summary.lateness.figures()) + " in starting a tick",
         "compute": timing.format(**summary.compute.figures()) + " a tick",
-        "fault": result.trip and result.trip.name,
+        "fault": None if result.shut_down and fault == "interrupted" else fault,
         "tuning": result.gain_change,
         "recording": result.log,
         "lost": result.dropped_rows and f"{result.dropped_rows} ticks are missing from the recording",

@@ -34,6 +34,7 @@ class Job:
     homing: bool = False  # Limit switches reach the law, and the travel is not known.
     serving: bool = False  # Start disarmed, and outlive stops and faults.
     keeps_rows: bool = True  # False for a run of any length: only `watch` then sees the rows.
+    unit: str = "units"  # Of position, for messages.
 
 
 @dataclass(frozen=True)

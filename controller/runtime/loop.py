@@ -263,7 +263,7 @@ class Loop:
                 raise RefusedError("The rig is armed. Run `stiction stop` first.")
             if change == Change.ARM and self.core["state"] == State.DISARMED:
                 self._check_sensor()
-                check_position(self.core)
+                check_position(self.core, self._job.unit)
                 self.rig.arm()
         except StictionError as error:
             self.channel.requests.refuse(str(error))
@@ -280,9 +280,9 @@ class Loop:
         self._detail = f"{what}at {inner.f_code.co_filename}:{inner.f_lineno}"
 
 
-def read_trip(core: Record, detail: str = "") -> Trip | None:
+def read_trip(core: Record, detail: str = "", unit: str = Trip.unit) -> Trip | None:
     """The latched fault, if there is one."""
     guard = core["guard"]
     if guard["fault"] == Fault.NONE:
         return None
-    return Trip(Fault(int(guard["fault"])), float(guard["value"]), float(guard["limit"]), detail)
+    return Trip(Fault(int(guard["fault"])), float(guard["value"]), float(guard["limit"]), detail, unit)

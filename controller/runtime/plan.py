@@ -77,11 +77,11 @@ def plan(core: Record, job: Job, info: RigInfo) -> Floats:
     table = path.load(core["shaper"]["path"], period_s)
     _check_counter(core, job, info)
     if job.path:
-        _check_working_range(core)
+        _check_working_range(core, job.unit)
     if not job.serving:
-        check_position(core)
+        check_position(core, job.unit)
         if job.path:
-            _check_path(core, table, ticks, info.axes)
+            _check_path(core, table, ticks, info.axes, job.unit)
     return np.vstack([table, _load_signal(core, job.signal, ticks, info.axes)]) if job.signal else table
 
 
@@ -209,8 +209,9 @@ def _check_counter(core: Record, job: Job, info: RigInfo) -> None:
         top_speed = 0.5 * tracker["modulus"] * tracker["resolution"] / guard["overrun_s"]
         if job.limits.speed >= top_speed:
             raise InputError(
-                f"limits.speed = {job.limits.speed:g} would alias a counter that wraps at "
-                f"{tracker['modulus']}. Keep it below {top_speed:.4g}, or read a wider counter."
+                f"limits.speed = {job.limits.speed:g} is too fast for a counter that wraps at "
+                f"{tracker['modulus']}: a wrap could be missed. Keep it below {top_speed:.4g}, or read a "
+                "wider counter."
             )
         # Nor may it while lost replies are ridden through.
         bearable_s = guard["overrun_s"] * top_speed / job.limits.speed
@@ -223,7 +224,7 @@ def working_range(core: Record) -> tuple[float, float]:
     return float(envelope["lowest"]), float(envelope["highest"])
 
 
-def require_in_range(core: Record, what: str, least: float, most: float, remedy: str) -> None:
+def require_in_range(core: Record, unit: str, what: str, least: float, most: float, remedy: str) -> None:
     """Refuse `what`, which reaches from `least` to `most`, unless it keeps to the working range."""
     (lowest, highest), guard = working_range(core), core["guard"]
     if lowest <= least and most <= highest and guard["low"] < least and most < guard["high"]:
@@ -232,24 +233,24 @@ def require_in_range(core: Record, what: str, least: float, most: float, remedy:
     allowed = f"the travel [{guard['low']:g}, {guard['high']:g}]"
     if core["shaper"]["has_envelope"]:
         allowed = f"the working range [{lowest:g}, {highest:g}], which leaves room to stop inside {allowed}"
-    raise InputError(f"{what} {span}, and must stay inside {allowed}. {remedy}")
+    raise InputError(f"{what} {span} {unit}, and must stay inside {allowed}. {remedy}")
 
 
-def _check_working_range(core: Record) -> None:
+def _check_working_range(core: Record, unit: str) -> None:
     (lowest, highest), guard = working_range(core), core["guard"]
     if not lowest < highest:
         needed = guard["high"] - highest + lowest - guard["low"]
         raise RefusedError(
             f"The travel [{guard['low']:g}, {guard['high']:g}] is too short to drive safely: this axis needs "
-            f"{needed:.3g} of it to come to rest in if its host, encoder or wiring fails. Give the machine "
+            f"{needed:.3g} {unit} to stop in if the computer, encoder or wiring fails. Give the machine "
             "more travel or damping, or the device a shorter watchdog time, and tune again."
         )
     for place in core["rest_position"]:
         if not math.isnan(place):
-            require_in_range(core, "limits.rest_position is", place, place, "Choose one further in.")
+            require_in_range(core, unit, "limits.rest_position is", place, place, "Choose one further in.")
 
 
-def check_position(core: Record) -> None:
+def check_position(core: Record, unit: str) -> None:
     """Refuse to arm outside the travel, or so near its end that swapped wires could take the axis past it."""
     guard, (lowest, highest) = core["guard"], working_range(core)
     low, high = float(guard["low"]), float(guard["high"])
@@ -258,12 +259,12 @@ def check_position(core: Record) -> None:
     for position in core["tracker"]["position"][: core["tracker"]["axes"]]:
         if not low <= position <= high:
             raise RefusedError(
-                f"The axis stands at {position:.6g}, and can start only from [{low:.6g}, {high:.6g}]. "
+                f"The axis stands at {position:.6g} {unit}, and can start only from [{low:.6g}, {high:.6g}]. "
                 f"Move it back by hand. {IF_POSITION_IS_WRONG}"
             )
 
 
-def _check_path(core: Record, table: Floats, ticks: int | None, axes: int) -> None:
+def _check_path(core: Record, table: Floats, ticks: int | None, axes: int, unit: str) -> None:
     if table.shape[1] not in (1, axes):
         raise InputError(
             f"The reference has {table.shape[1]} axes and the rig has {axes}. Give one, or {axes}."
@@ -282,4 +283,4 @@ def _check_path(core: Record, table: Floats, ticks: int | None, axes: int) -> No
     slack = float(core["guard"]["noise_band"])
     least = lowest if min(position, lowest) - slack <= least < lowest and position < lowest else least
     most = highest if highest < most <= max(position, highest) + slack and position > highest else most
-    require_in_range(core, "The reference goes", least, most, "Make it smaller or shorter.")
+    require_in_range(core, unit, "The reference goes", least, most, "Make it smaller or shorter.")

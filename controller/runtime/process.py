@@ -36,8 +36,8 @@ class InterruptedBySignal(StictionError):
     """A signal cut the motor and ended the job."""
 
     def __init__(self, number: int, outcome: Outcome) -> None:
-        name = "Ctrl-C (SIGINT)" if number == signal.SIGINT else signal.Signals(number).name
-        super().__init__(f"{name} cut the motor.")
+        self.name = "Ctrl-C (SIGINT)" if number == signal.SIGINT else signal.Signals(number).name
+        super().__init__(f"{self.name} cut the motor.")
         self.exit_status, self.outcome = 128 + number, outcome
 
 
@@ -150,7 +150,7 @@ class LoopProcess:
             job.law.state = record
         if trip and trip.fault in (Fault.LAW_ERROR, Fault.LAW_HUNG, Fault.BAD_COMMAND):
             trip = dataclasses.replace(trip, detail=f"{type(job.law).__name__} {trip.detail}".strip())
-        outcome = Outcome(join_rows(kept), trip)
+        outcome = Outcome(join_rows(kept), trip and dataclasses.replace(trip, unit=job.unit))
         if self._signal or (trip and trip.fault == Fault.INTERRUPTED):
             number, self._signal = self._signal or int(trip.value if trip else 0), 0
             raise InterruptedBySignal(number, outcome)

@@ -100,5 +100,5 @@ def _path(values: ArrayLike, speed_mode: bool) -> Path:
         return Path(table=table.reshape(len(table), -1), speed_mode=speed_mode)
     except (TypeError, ValueError):
         raise InputError(
-            "The reference is no array of numbers. Give a value, or a row of them, a tick."
+            "The reference is not an array of numbers. Give a value, or a row of them, a tick."
         ) from None

@@ -97,7 +97,7 @@ def find_law(law: str | type[Law]) -> tuple[str, type[Law]]:
         return law.lower(), pkgutil.resolve_name(LAWS[law.lower()])
     found = load_plugin(law) if isinstance(law, str) else law
     if not (isinstance(found, type) and issubclass(found, Law)):
-        raise InputError(f"{law} is no law. Make it a subclass of stiction.Law.")
+        raise InputError(f"{law} is not a law. Make it a subclass of stiction.Law.")
     return law_name(found), found
 
 

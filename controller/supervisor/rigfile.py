@@ -114,7 +114,7 @@ def load_rig(rig: str | Path) -> RigFile:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(
-                f"{rig} is larger than {MAX_BYTES // 10**6} MB, so it is no rig file. Check the path."
+                f"{rig} is larger than {MAX_BYTES // 10**6} MB, so it is not a rig file. Check the path."
             )
         return parse_rig(path, path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path as FilePath
 from typing import Any, Self
 
@@ -69,6 +69,11 @@ class Result:
     def failure(self) -> str | None:
         """Why the run was cut short, a signal aside."""
         return " ".join(str(reason) for reason in (self.trip, self.too_strong) if reason) or None
+
+    @property
+    def shut_down(self) -> bool:
+        """A signal ended the job while the motor was off, which is the usual end of `serve`."""
+        return bool(self.interruption) and not self.summary.motor_on
 
     def check(self) -> Self:
         """Raise if a signal, a fault or a change of gain ended the run."""
@@ -283,7 +288,7 @@ class Session:
 
         outcome, interruption, dropped = None, None, 0
         try:
-            outcome = runner.run(job, take, begin)
+            outcome = runner.run(replace(job, unit=self.rig_file.rig.unit), take, begin)
         except InterruptedBySignal as error:
             outcome, interruption = error.outcome, error
         finally:

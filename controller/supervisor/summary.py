@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from stiction.controller.runtime.guard.faults import Trip
+from stiction.controller.runtime.guard.faults import Fault, Trip
 from stiction.controller.runtime.rows import State
 from stiction.records import Floats, Rows
 
@@ -44,7 +44,8 @@ class Summary:
         self.first_limited_s: float | None = None
         self.lateness, self.compute = Spread(), Spread()
         self.latest: Any = None  # The last row.
-        self._armed_ticks, self._squares = 0, 0.0
+        self.motor_on = False  # On the last tick before any signal.
+        self.armed_ticks, self._squares = 0, 0.0
 
     def add(self, rows: Rows) -> None:
         self.ticks += len(rows)
@@ -59,14 +60,16 @@ class Summary:
         self.lateness.add(rows["lateness_us"])
         self.compute.add(rows["compute_us"])
         errors = rows["error"][:, : self._axes]
-        self._armed_ticks += int(np.count_nonzero(rows["state"] == State.ARMED))
+        self.armed_ticks += int(np.count_nonzero(rows["state"] == State.ARMED))
         self._squares += float(np.square(errors).sum())
         self.max_error = max(self.max_error, float(np.abs(errors).max()))
         self.latest = rows[-1]
+        if len(states := rows["state"][rows["fault"] != Fault.INTERRUPTED]):
+            self.motor_on = states[-1] == State.ARMED
 
     @property
     def rms_error(self) -> float:
-        return math.sqrt(self._squares / max(self._armed_ticks * self._axes, 1))
+        return math.sqrt(self._squares / max(self.armed_ticks * self._axes, 1))
 
     def figures(self, trip: Trip | None) -> dict[str, Any]:
         """What `run --json` prints."""

@@ -72,6 +72,6 @@ class Sweep:
             whole.setdefault("gains", msgspec.structs.asdict(tuning.gains) | {"reflex": []})
         for part in tables:
             if not isinstance(table := table.setdefault(part, {}), dict):
-                raise InputError(f"Cannot sweep {self.key}, since {part} is no table. Correct the key.")
+                raise InputError(f"Cannot sweep {self.key}, since {part} is not a table. Correct the key.")
         table[name] = value
         return parse_rig(rig_file.path, tomli_w.dumps(whole)), reference

@@ -147,7 +147,7 @@ def test_a_16_bit_count_wraps_without_effect_unless_the_speed_would_alias(name):
     outcome = run(Stand(name, "wrap"))
     assert outcome.trip is None and np.ptp(outcome.rows["count"][:, 0]) > 60000
     assert np.abs(outcome.rows["error"][50:, 0]).max() < 0.2
-    with pytest.raises(InputError, match="alias"):
+    with pytest.raises(InputError, match="counter that wraps"):
         run(Stand(name, "wrap"), replace(LIMITS, speed=300.0))
 
 

@@ -164,14 +164,14 @@ def test_the_least_modbus_rig_file_is_complete_against_the_default_emulator():
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ("gearmotor --protocol can", "is no protocol"),
+        ("gearmotor --protocol can", "is not a known protocol"),
         ("scara", "one motor and an encoder"),
         ("gearmotor --port 5020", "needs a path"),
         ("gearmotor --protocol modbus-tcp --port mine", "needs an address"),
         ("gearmotor --protocol modbus-tcp --port 99999", "Cannot serve"),
         ("gearmotor --port mine", "File exists"),
         ("gearmotor --write-rig mine", "--overwrite"),
-        ("gearmotor --fault jelly", "is no fault"),
+        ("gearmotor --fault jelly", "is not a known fault"),
     ],
 )
 def test_emulate_explains_what_it_cannot_do_and_harms_no_file(options, words, monkeypatch):

@@ -92,7 +92,7 @@ def test_the_command_line_and_a_file_say_the_same(tmp_path):
 @pytest.mark.parametrize(
     ("text", "words"),
     [
-        ("jelly", "is no fault. Choose from"),
+        ("jelly", "is not a known fault. Choose from"),
         ("jam:2", "as in jam:at=2"),
         ("jam:at=1,at_s=2", "each setting once"),
         ("jam:when=1", "unknown field when"),

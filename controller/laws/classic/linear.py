@@ -121,7 +121,7 @@ def options_for(system: Any) -> dict[str, Any]:
     elif hasattr(system, "num") and getattr(system, "issiso", lambda: True)():
         parts = {"numerator": np.ravel(system.num), "denominator": np.ravel(system.den)}
     else:
-        raise InputError("The law is no name, class, or transfer function or state space of one input.")
+        raise InputError("Give the law as a name, a class, or a linear system with one input.")
     if system.dt is True:
         raise InputError("The controller is discrete, with no period. Give it the rig's as dt.")
     return {name: part.tolist() for name, part in parts.items()} | {"period_s": float(system.dt or 0) or None}

@@ -42,42 +42,44 @@ IF_POSITION_IS_WRONG = (
 # The message, and the remedy.
 EXPLANATIONS = {
     Fault.TRAVEL: (
-        "position {value:.6g} is past the travel limit {limit:.6g}",
+        "the position {value:.6g} {unit} is past the travel limit of {limit:.6g} {unit}",
         f"Move the axis back by hand. {IF_POSITION_IS_WRONG}",
     ),
     Fault.LIMIT_SWITCH: (
-        "a limit switch opened at position {value:.6g}",
+        "a limit switch opened at position {value:.6g} {unit}",
         f"Move off the switch and check its wire. An input with no switch must be tied to ground. "
         f"{IF_POSITION_IS_WRONG}",
     ),
     Fault.OVERSPEED: (
-        "the speed {value:.4g} is over limits.speed = {limit:.4g}",
+        "the speed {value:.4g} {unit}/s is over limits.speed = {limit:.4g} {unit}/s",
         "Check counts_per_unit and the load, or raise limits.speed.",
     ),
     Fault.FOLLOWING_ERROR: (
-        "the axis is {value:.4g} from its reference, beyond limits.following_error = {limit:.4g}",
+        "the axis is {value:.4g} {unit} from its reference, "
+        "beyond limits.following_error = {limit:.4g} {unit}",
         "Check that the motor has power, the shaft is free and the encoder is plugged in. If wires were "
         "swapped, run `stiction tune` again. Otherwise ask for a gentler move.",
     ),
     Fault.STALL: (
-        "the encoder stood still while the law asked for {value:.3g}, when {limit:.3g} should move it",
+        "the encoder stood still while the law asked for {value:.0%} of full command, "
+        "when {limit:.0%} should move it",
         "Look for a jam, a lost motor supply or an unplugged encoder. "
         "If the command was limited near an end, keep further from it.",
     ),
     Fault.RUNAWAY: (
-        "the axis ran {value:.6g} against its command, where noise explains {limit:.6g}",
+        "the axis ran {value:.4g} {unit} against its command, and noise explains only {limit:.3g} {unit}",
         "Unless something pushed it, the motor's or the encoder's wires are swapped. Check them.",
     ),
     Fault.ENCODER_JUMPS: (
-        "the position keeps jumping: {value:.6g} in a tick, where {limit:.6g} is possible",
+        "the position keeps jumping, by {value:.4g} {unit} in a tick where {limit:.3g} {unit} is possible",
         "Check the encoder's cable and shield, and the counter's type in the rig file.",
     ),
     Fault.OVERCURRENT: (
-        "the current {value:.4g} A is over limits.current_a = {limit:.4g}",
+        "the current {value:.4g} A is over limits.current_a = {limit:.4g} A",
         "Look for a jam or a short, or lower limits.command.",
     ),
     Fault.OVERHEAT: (
-        "the motor may be getting too hot, as its RMS current has reached its continuous rating, {limit:.4g}",
+        "the motor may be getting too hot, as its RMS current has reached its continuous rating",
         "Let the motor cool and lighten the load, or correct continuous_command or continuous_current_a "
         "under [limits].",
     ),
@@ -100,21 +102,30 @@ EXPLANATIONS = {
     ),
     Fault.ESTOP: ("the emergency stop is open", "Release it, and check its wire."),
     Fault.OVERRUN: (
-        "the loop was held up for {value:.3g} s, over the limit {limit:.3g} s",
+        "the loop was held up for {value:.3g} s, over the limit of {limit:.3g} s",
         "Run `stiction doctor` to check the host's real-time rights and the link.",
     ),
-    Fault.BAD_SAMPLE: ("a measurement is not finite", "Check the driver's scaling and the sensor."),
-    Fault.BAD_COMMAND: ("the law's command is {value}", "Fix the law, or run `stiction forget`."),
+    Fault.BAD_SAMPLE: (
+        "the device gave a position or current that is not a finite number",
+        "Check the driver's scaling and the sensor.",
+    ),
+    Fault.BAD_COMMAND: (
+        "the law's command is {value}, which is not a finite number",
+        "Fix the law, or run `stiction forget`.",
+    ),
     Fault.LAW_ERROR: ("the law raised an exception", "Fix the law."),
     Fault.LAW_HUNG: ("the law did not return", "Fix the law: a step must end within the period."),
-    Fault.INTERRUPTED: ("signal {value:.0f} cut the motor", "Start again when ready."),
+    Fault.INTERRUPTED: (
+        "Ctrl-C or another signal (number {value:.0f}) switched the motor off",
+        "Start again when ready.",
+    ),
     Fault.SUPERVISOR_LOST: ("the supervising process died or froze", "Start again when ready."),
     Fault.LOOP_LOST: (
         "the loop process died or froze",
         "The device's watchdog has cut the motor. Check the system log, and start again.",
     ),
     Fault.SENSOR_RANGE: (
-        "the sensor reads {value:.0f}, and a healthy one never passes {limit:.0f}",
+        "the sensor reads {value:.0f} counts, and a healthy one never passes {limit:.0f}",
         "Check its supply, ground and signal wires, since a broken one reads at a rail. "
         "If they are whole, turn the axis back from the sensor's end by hand.",
     ),
@@ -133,6 +144,7 @@ class Trip:
     value: float = 0.0
     limit: float = 0.0
     detail: str = ""
+    unit: str = "units"  # Of position.
 
     @property
     def name(self) -> str:
@@ -142,6 +154,6 @@ class Trip:
         cause, remedy = EXPLANATIONS[self.fault]
         if self.fault == Fault.LINK_LOST and not self.limit:
             cause = "the port or connection has gone away"
-        cause = cause.format(value=self.value, limit=self.limit)
+        cause = cause.format(value=self.value, limit=self.limit, unit=self.unit)
         detail = f" ({self.detail})" if self.detail else ""
         return f"Fault {self.fault.value}, {self.name}: {cause}{detail}. {remedy}"

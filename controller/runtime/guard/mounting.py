@@ -60,7 +60,7 @@ class Mounting:
             if not self.lasting:
                 raise ValueError('zero and limits.origin = "start" both say where 0 is. Remove one')
             if sensor.wraps and not lowest <= self.zero <= highest:
-                raise ValueError(f"zero = {self.zero} is no reading of {sensor}. Correct it")
+                raise ValueError(f"zero = {self.zero} is not a reading of {sensor}. Correct it")
             self.check_origin(sensor, self.zero, 0.0)
 
     def check_origin(self, sensor: Absolute, count: int, position: float) -> None:

@@ -197,6 +197,8 @@ def make_shape(text: str, scale: Scale) -> Path:
         except ValueError:
             numbers = [math.nan]
         if not all(map(math.isfinite, numbers)):
-            raise InputError(f"In the reference, {key}={value} is no finite number. Write it like {key}=0.5.")
+            raise InputError(
+                f"In the reference, {key}={value} is not a finite number. Write it like {key}=0.5."
+            )
         values[key] = np.array(numbers) if key == _ONE_PER_AXIS else numbers[0]
     return make(scale, **values)

@@ -207,7 +207,7 @@ class Steering(Monitor):
         return job, sent_s
 
     def refuse_if_faulted(self) -> None:
-        if trip := read_trip(self._core):
+        if trip := read_trip(self._core, unit=self._rig_file.rig.unit):
             raise RefusedError(f"{trip} Then run `stiction reset`.")
 
     def _require_armed(self) -> None:

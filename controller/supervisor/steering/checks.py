@@ -28,7 +28,7 @@ def check_set_point(job: Job, core: Record, values: Sequence[float]) -> Sequence
         if job.path and job.path.speed_mode:
             _check_speed(job, value)
         else:
-            require_in_range(core, "The set-point is", value, value, "Choose one further in.")
+            require_in_range(core, job.unit, "The set-point is", value, value, "Choose one further in.")
             if abs(value) > FARTHEST:
                 raise InputError(f"The set-point {value:g} is beyond {FARTHEST:g}. Choose a nearer one.")
     return values
@@ -72,7 +72,9 @@ def check_gains(job: Job, present: dict[str, float], changed: dict[str, float]) 
     try:
         gains = msgspec.convert({**present, **changed}, Gains)
     except msgspec.ValidationError as error:
-        raise InputError(f"Those are no gains: {error}. Give kp, ki, kd or filter_s, from 0 up.") from None
+        raise InputError(
+            f"Those are not valid gains: {error}. Give kp, ki, kd or filter_s, from 0 up."
+        ) from None
     values = tuple(getattr(gains, name) for name in GAIN_NAMES)
     if not all(map(math.isfinite, values)):
         raise InputError("A gain is not finite. Give a plain number.")

@@ -153,7 +153,7 @@ def _number(name: str, value: Any) -> float:
     with contextlib.suppress(TypeError, ValueError, OverflowError):
         if not isinstance(value, str | bytes | bool) and math.isfinite(number := float(value)):
             return number
-    raise InputError(f"The {name} {value!r:.40} is no finite number. Give one such as 0.5.")
+    raise InputError(f"The {name} {value!r:.40} is not a finite number. Give one such as 0.5.")
 
 
 def _numbers(name: str, values: Any) -> list[float] | None:

@@ -42,7 +42,7 @@ class Monitor:
 
     def status(self) -> dict[str, Any]:
         core, job, rig_file = self._core, self._runner.job, self._rig_file
-        axes, trip = self._runner.info.axes, read_trip(core)
+        axes, trip = self._runner.info.axes, read_trip(core, unit=rig_file.rig.unit)
         law = law_name(type(job.law)) if job else None
         return {
             "rig_name": rig_file.name,

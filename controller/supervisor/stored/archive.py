@@ -148,7 +148,8 @@ class Log:
         faults = np.append(self._fault, rows["fault"])
         self._fault = int(faults[-1])
         changed = np.flatnonzero(np.diff(faults))
-        if len(changed) and (trip := read_trip(self._runner.channel.core)) and trip.fault == self._fault:
+        trip = read_trip(self._runner.channel.core, unit=self._settings["unit"]) if len(changed) else None
+        if trip and trip.fault == self._fault:
             tick = int(rows["tick"][changed[-1]])
             self._trips.append({"tick": tick, "text": str(trip), "limit": trip.limit})
 

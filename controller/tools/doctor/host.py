@@ -109,7 +109,7 @@ def check_access(port: str) -> Finding:
         remedy = f"Plug the device in, or correct port in the rig file. {ports_present()}."
         return Finding("access", "failure", f"{port}: {error.strerror}", remedy)
     if not stat.S_ISCHR(node.st_mode):
-        return Finding("access", "failure", f"{port} is no serial port", "Correct port in [rig].")
+        return Finding("access", "failure", f"{port} is not a serial port", "Correct port in [rig].")
     if not os.access(port, os.R_OK | os.W_OK):
         group = str(node.st_gid)
         with contextlib.suppress(KeyError):

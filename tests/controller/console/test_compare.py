@@ -88,8 +88,8 @@ def test_it_says_so_when_a_fixed_law_wins():
         (("--sweep", "gains.kp=1,900", "--laws", "pid"), "unstable"),
         (("--sweep", "law.pid-ff.inertai=1,2"), "Its keys are"),
         (("--sweep", "law.pid-ff.inertia=1,2", "--laws", "pid"), "acts on none"),
-        (("--sweep", "sim.inertia.x=1"), "no table"),
-        (("--sweep", "reference.frequency=1,fast", "--laws", "pid"), "no finite number"),
+        (("--sweep", "sim.inertia.x=1"), "not a table"),
+        (("--sweep", "reference.frequency=1,fast", "--laws", "pid"), "not a finite number"),
     ],
 )
 def test_a_mistake_runs_nothing(arguments, message):

@@ -15,6 +15,7 @@ from click.testing import CliRunner
 import stiction
 from stiction.controller.console.main import COMMANDS, main
 from stiction.controller.console.options import json_text
+from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.recording.writer import Recorder
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.stored.tuning import load_tuning, save_tuning
@@ -181,3 +182,13 @@ def test_a_fault_is_not_hidden_by_a_full_disk():
     line = ("run", "gearmotor", "--law", "pid", "--fast", "--fault", "estop:at=0.1")
     with open("/dev/full", "w") as full, started(*line, stdout=full, stderr=subprocess.STDOUT) as process:
         assert process.wait() == 3
+
+
+def test_a_fault_and_a_refusal_give_their_figures_in_the_rigs_unit():
+    rig = Path(write_rig())
+    rig.write_text(rig.read_text().replace("[rig]", '[rig]\nunit = "mm"'))
+    assert "to 50 mm, and must stay" in refused("run", "rig.toml", "--fast", "--reference", "step:to=50")
+    run = ["run", "rig.toml", "--fast", "--law", "pid", "--fault", "jam:at=0.1", "--log", "run.mcap"]
+    said = CliRunner().invoke(main, [*run, "--reference", "constant-speed:speed=5", "--duration", "1"]).stderr
+    [trip] = Recording("run.mcap").ending["trips"]
+    assert "mm from its reference" in trip["text"] and trip["text"] in said

@@ -60,7 +60,7 @@ def test_the_multisine_stays_within_its_amplitude_and_starts_almost_at_rest():
     ("text", "complaint"),
     [
         ("sine:amp=1", "It takes: amplitude, frequency, centre"),
-        ("sine:amplitude=nan", "no finite number"),
+        ("sine:amplitude=nan", "not a finite number"),
         ("sine:frequency=80", "at most 25 Hz"),
         ("move:time=1e12", "must lie between"),
         ("zigzag", "neither a file nor one of"),

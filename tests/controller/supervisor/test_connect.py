@@ -107,9 +107,9 @@ def test_bad_and_stale_input_is_refused_and_moves_nothing():
         rig.arm()
         for given, error in [
             ({}, "a position, a speed or both"),
-            ({"position": math.nan}, "no finite number"),
-            ({"position": "1"}, "no finite number"),
-            ({"speed": 10**400}, "no finite number"),
+            ({"position": math.nan}, "not a finite number"),
+            ({"position": "1"}, "not a finite number"),
+            ({"speed": 10**400}, "not a finite number"),
             ({"position": 5.99}, "working range"),
             ({"position": [1.0, 2.0]}, "one per axis"),
             ({"position": [1.0] * 7}, "one per axis"),

@@ -34,7 +34,7 @@ def test_a_signal_cuts_the_motor_and_completes_the_recording(running, number):
     emulator, process, _ = running
     process.send_signal(number)
     assert process.wait(30) == 128 + number
-    assert emulator.truth().command == 0.0
+    assert emulator.truth().command == 0.0 and "cut the motor" in process.stderr.read()
     last = Recording("run.mcap").rows()[-1]
     assert (last["fault"], last["command"][0]) == (Fault.INTERRUPTED, 0.0)
 

@@ -161,6 +161,15 @@ def test_a_reset_that_cannot_open_the_device_says_why_and_leaves_the_rig_served(
             assert process.wait(30) == 130 and "Traceback" not in process.stderr.read()
 
 
+def test_ctrl_c_is_no_fault_while_the_motor_is_off():
+    write_rig()
+    with served() as process:
+        process.send_signal(signal.SIGINT)
+        summary, said = process.communicate(timeout=30)
+    assert process.returncode == 130 and said.endswith("closed the rig. The motor was already off.\n")
+    assert "recording" in summary and "\nfault" not in summary and "\nerror" not in summary
+
+
 def test_the_service_tries_again_while_the_scopes_address_is_busy():
     write_rig()
     with socket.create_server(("127.0.0.1", 0)) as busy:

@@ -89,7 +89,7 @@ def test_lateness(late_s, status):
 
 def test_a_port_that_is_missing_no_port_or_forbidden(tmp_path, monkeypatch):
     assert "USB" in host.check_access(str(tmp_path / "gone")).remedy
-    assert "no serial port" in host.check_access(str(tmp_path)).found
+    assert "not a serial port" in host.check_access(str(tmp_path)).found
     assert host.check_access(os.devnull).status == "ok"
     monkeypatch.setattr(os, "access", lambda *_: False)
     assert "usermod -aG" in host.check_access(os.devnull).remedy

@@ -1,6 +1,7 @@
 """`stiction serve`."""
 
 import dataclasses
+import sys
 from pathlib import Path
 
 import click
@@ -40,4 +41,7 @@ def command(
             log, overwrite = first_log and first_free(str(first_log.with_suffix("")), first_log.suffix), False
             learning, live_gains = session.steering.status()["learning"], session.steering.gains()
     click.echo(closing_summary(session, job, result))
+    if result.interruption and result.shut_down:
+        click.echo(f"{result.interruption.name} closed the rig. The motor was already off.", err=True)
+        sys.exit(result.interruption.exit_status)
     result.check()

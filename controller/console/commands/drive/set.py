@@ -35,4 +35,4 @@ def _parse(word: str) -> tuple[str, Any]:
             return key, [float(part) for part in value.split("/")]
         return key, value if key == "learning" else float(value)
     except ValueError:
-        raise InputError(f"{value!r} is no number. Write it like {key}=0.5.") from None
+        raise InputError(f"{value!r} is not a number. Write it like {key}=0.5.") from None

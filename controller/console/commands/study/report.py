@@ -26,9 +26,13 @@ def command(logs: tuple[Path, ...], out: Path | None, from_s: float, to_s: float
 
     if out:
         check_name(out, overwrite, logs)
-    runs = read_runs(logs, (from_s, to_s), for_page=not out or out.suffix.lower() == ".html")
+    for_page = not out or out.suffix.lower() == ".html"
+    runs = read_runs(logs, (from_s, to_s), for_page)
     for run in runs.values():
         for flaw in run.flaws:
             click.echo(f"stiction: {run.recording.path}: {flaw}", err=True)
-    for path in write_report(runs, out or free_name(logs[0]), overwrite):
+    written = write_report(runs, out or free_name(logs[0]), overwrite)
+    # Standard output holds only the names, for scripts.
+    click.echo("Wrote the report. Open it in a browser:" if for_page else "Wrote these figures:", err=True)
+    for path in written:
         click.echo(path)

@@ -87,7 +87,7 @@ def test_stress_moves_the_axis_while_it_is_off_and_breaks_its_wires():
 def test_a_fault_that_the_sensor_cannot_have_is_refused():
     for rig, fault in (("gearmotor", "ground-wire"), (gearmotor(ANALOG), "no-magnet")):
         for protocol in ("shim", "modbus-tcp"):
-            with pytest.raises(InputError, match=f"{fault} is no fault of"):
+            with pytest.raises(InputError, match=f"{fault} is not a fault of"):
                 stiction.stress(rig, faults=[fault], protocol=protocol)
 
 

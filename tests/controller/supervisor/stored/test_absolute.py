@@ -79,10 +79,7 @@ following_error = 0.5
 
 @pytest.fixture
 def axis(monkeypatch):
-    made = Axis()
-    monkeypatch.setattr(session, "RealClock", VirtualClock)
-    monkeypatch.setattr(session, "Opener", made.opener)
-    return made
+    return Axis().install(monkeypatch)
 
 
 def near(position):
@@ -120,8 +117,8 @@ def test_a_potentiometer_is_tuned_and_its_first_place_stays_zero(axis):
 @pytest.mark.parametrize(
     ("sensor", "fault", "said"),
     [
-        (ANALOG, "supply-wire", "Fault 24, sensor_range: the sensor reads 0,"),
-        (ANALOG, "ground-wire", "Fault 24, sensor_range: the sensor reads 16220,"),
+        (ANALOG, "supply-wire", "Fault 24, sensor_range: the sensor reads 0 counts,"),
+        (ANALOG, "ground-wire", "Fault 24, sensor_range: the sensor reads 16220 counts,"),
         (ANALOG, "signal-wire", "Fault 24"),
         (SINGLE_TURN, "no-magnet", "Fault 25"),
     ],
@@ -200,7 +197,7 @@ def test_an_endless_axis_counts_turns_from_the_stored_zero(axis):
         (ANALOG, "[-6.1, 6.1]", "", "covers 12.06 units"),
         (ANALOG, '"none"', "", "covers 12.06 units"),
         (f"{ANALOG}\nzero = 3000", "[-2.5, 2.5]", "", "covers only"),
-        (f"{SINGLE_TURN}\nzero = 8192", "[-1, 1]", "", "is no reading"),
+        (f"{SINGLE_TURN}\nzero = 8192", "[-1, 1]", "", "is not a reading"),
         (f"{ANALOG}\nzero = 8000", "[-1, 1]", 'origin = "start"', "Remove one"),
         ('kind = "analog"', "[-1, 1]", "", "needs its readings"),
         ('kind = "analog"\nrange = [4095, 0]', "[-1, 1]", "", "lowest and then"),
