@@ -13,7 +13,7 @@ from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.rows import Change, State
 from stiction.errors import InputError
 from tests.controller.console.browser import DESK, PHONE, Fingers, fits, is_drawn, opened, point, scope_url
-from tests.controller.console.stand_in import StandIn
+from tests.controller.console.scope.stand_in import StandIn
 from tests.recordings import HOSTILE_NAME
 from tests.rigs import emulated, eventually, started
 

@@ -15,7 +15,7 @@ import pytest
 from stiction.controller.console.scope import access, feed
 from stiction.controller.console.scope.server import serve_scope
 from stiction.errors import InputError, RefusedError
-from tests.controller.console.stand_in import StandIn
+from tests.controller.console.scope.stand_in import StandIn
 from tests.rigs import eventually
 
 CHANGES = {

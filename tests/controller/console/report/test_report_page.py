@@ -18,7 +18,7 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.steering import remote
 from stiction.hil.faults import Injection
 from tests.controller.console.browser import DESK, PHONE, Fingers, fits, is_drawn, opened, point
-from tests.controller.console.made_up import record, report, sine_run, tripped
+from tests.controller.console.report.made_up import record, report, sine_run, tripped
 from tests.recordings import HOSTILE_NAME, random_rows
 from tests.rigs import emulated, eventually, started
 

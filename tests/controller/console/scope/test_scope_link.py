@@ -13,8 +13,8 @@ from stiction.controller.runtime.rows import Change
 from stiction.controller.supervisor.steering.remote import ask
 from stiction.hil.faults import Injection
 from tests.controller.console.browser import PHONE, Fingers, opened, point, scope_url
-from tests.controller.console.relay import Relay
-from tests.controller.console.stand_in import StandIn
+from tests.controller.console.scope.relay import Relay
+from tests.controller.console.scope.stand_in import StandIn
 from tests.rigs import emulated, eventually, started, write_rig
 
 expect.set_options(timeout=30_000)

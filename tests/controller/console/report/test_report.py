@@ -16,7 +16,15 @@ from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.recording import writer as recording_writer
 from stiction.controller.runtime.rows import Change, State
 from stiction.firmware_bridge.rig import DeviceFlag
-from tests.controller.console.made_up import MODEL, RATE_RAD_S, friction, record, report, sine_run, tripped
+from tests.controller.console.report.made_up import (
+    MODEL,
+    RATE_RAD_S,
+    friction,
+    record,
+    report,
+    sine_run,
+    tripped,
+)
 from tests.recordings import HOSTILE_NAME
 
 
