@@ -91,7 +91,10 @@ class Line:
         return bool(self._pending) and not self._numbered and any(old.question for old in self._pending)
 
     def ask(self, request: bytes, reply_bytes: int, find: Finder[Reply], commands: bool = False) -> Reply:
-        """The answer to a question, or `NoReply`. `commands` marks a request that sets the motor's output."""
+        """The answer to a question, or `NoReply`. `commands` marks a request that sets the motor's output.
+
+        `reply_bytes` is the reply's usual length, which sets its deadline.
+        """
         answer: Reply = self._exchange(request, reply_bytes, find, True, commands)
         return answer
 

@@ -34,7 +34,6 @@ ELSEWHERE = {
     ". .venv/bin/activate": "tests/run",
     "cd /var/lib/stiction": "tests/deploy",
     "arduino-cli": "tests/firmware_bridge",
-    "python -m tests.board": "tests/firmware_bridge",
     "python -m tests.benchmarks": "tests/benchmarks",
     "tests/": "tests",
     ".ci/run": "tests",
