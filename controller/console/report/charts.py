@@ -150,7 +150,10 @@ def _learned(run: Digest) -> Section:
     for title, x_label, y_label, dots in learned_dots(run.ending.get("learned"), run.length_unit):
         lines = [Line(*line, colour, "dots") for line, colour in zip(dots.items(), COLOURS, strict=False)]
         charts.append(Chart(title, x_label, y_label, lines))
-    return Section("learned", "What was learned", "As the law ended the run.", [charts])
+    note = "What the law knew at the end of the run."
+    if run.law == "adaptive":
+        note += " Each rule is a small correction for one stretch of the travel."
+    return Section("learned", "What was learned", note, [charts])
 
 
 def _timing(everyone: Group) -> Section:
@@ -158,7 +161,7 @@ def _timing(everyone: Group) -> Section:
     for title, measure in (("Lateness of a tick", "lateness"), ("Compute time", "compute")):
         histograms = [(label, getattr(run, measure), colour) for label, run, colour in everyone]
         if lines := [each.bars(label, colour) for label, each, colour in histograms if each.most]:
-            charts.append(Chart(title, "time (µs)", "ticks", lines, log_x=True, log_y=True))
+            charts.append(Chart(title, "time (µs)", "number of ticks", lines, log_x=True, log_y=True))
     note = (
         "Lateness runs from a tick's deadline to its start, and compute time from its sample to its command."
     )

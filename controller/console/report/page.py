@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import string
 from collections.abc import Sequence
 from html import escape
@@ -33,7 +34,7 @@ def page(runs: Runs, sections: list[Section]) -> bytes:
             style=_assets("uPlot.min.css", "theme.css", "report.css"),
             tone=tone,
             conclusion=escape(sentence),
-            remarks="".join(f'<p class="alert {one.tone}">{escape(one.text)}</p>' for one in remarks(runs)),
+            remarks="".join(f'<p class="alert {one.tone}">{_marked(one.text)}</p>' for one in remarks(runs)),
             summary=_summary(runs),
             events="".join(_events(label if len(runs) > 1 else "", run) for label, run in runs.items()),
             settings="".join(_settings(label, run) for label, run in runs.items()),
@@ -45,6 +46,11 @@ def page(runs: Runs, sections: list[Section]) -> bytes:
         )
         .encode(errors="replace")
     )
+
+
+def _marked(text: str) -> str:
+    """Escaped, with each command that a message quotes set as code."""
+    return re.sub(r"`(stiction [^`]*)`", r"<code>\1</code>", escape(text))
 
 
 def _assets(*names: str) -> str:
@@ -94,7 +100,7 @@ def _facts(run: Digest) -> dict[str, dict[str, str]]:
         },
         "Timing": {
             "Clock": "real" if run.settings.get("real_time", True) else "virtual",
-            **{f"{name} p50/p99/max": timing.get(name, "") for name in ("Lateness", "Compute")},
+            **{f"{name}, median/p99/max": timing.get(name, "") for name in ("Lateness", "Compute")},
             "Missed ticks": f"{run.events.missed_ticks:,}",
             "Lost replies": f"{run.lost_replies:,}",
         },

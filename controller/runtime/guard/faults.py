@@ -51,17 +51,17 @@ EXPLANATIONS = {
         f"{IF_POSITION_IS_WRONG}",
     ),
     Fault.OVERSPEED: (
-        "the speed {value:.4g} {unit}/s is over limits.speed = {limit:.4g} {unit}/s",
+        "the speed {size:.4g} {unit}/s is over limits.speed = {limit:.4g} {unit}/s",
         "Check counts_per_unit and the load, or raise limits.speed.",
     ),
     Fault.FOLLOWING_ERROR: (
-        "the axis is {value:.4g} {unit} from its reference, "
+        "the axis is {size:.4g} {unit} from its reference, "
         "beyond limits.following_error = {limit:.4g} {unit}",
         "Check that the motor has power, the shaft is free and the encoder is plugged in. If wires were "
         "swapped, run `stiction tune` again. Otherwise ask for a gentler move.",
     ),
     Fault.STALL: (
-        "the encoder stood still while the law asked for {value:.0%} of full command, "
+        "the encoder stood still while the law asked for {size:.0%} of full command, "
         "when {limit:.0%} should move it",
         "Look for a jam, a lost motor supply or an unplugged encoder. "
         "If the command was limited near an end, keep further from it.",
@@ -71,11 +71,11 @@ EXPLANATIONS = {
         "Unless something pushed it, the motor's or the encoder's wires are swapped. Check them.",
     ),
     Fault.ENCODER_JUMPS: (
-        "the position keeps jumping, by {value:.4g} {unit} in a tick where {limit:.3g} {unit} is possible",
+        "the position keeps jumping, by {size:.4g} {unit} in a tick where {limit:.3g} {unit} is possible",
         "Check the encoder's cable and shield, and the counter's type in the rig file.",
     ),
     Fault.OVERCURRENT: (
-        "the current {value:.4g} A is over limits.current_a = {limit:.4g} A",
+        "the current {size:.4g} A is over limits.current_a = {limit:.4g} A",
         "Look for a jam or a short, or lower limits.command.",
     ),
     Fault.OVERHEAT: (
@@ -154,6 +154,6 @@ class Trip:
         cause, remedy = EXPLANATIONS[self.fault]
         if self.fault == Fault.LINK_LOST and not self.limit:
             cause = "the port or connection has gone away"
-        cause = cause.format(value=self.value, limit=self.limit, unit=self.unit)
+        cause = cause.format(value=self.value, size=abs(self.value), limit=self.limit, unit=self.unit)
         detail = f" ({self.detail})" if self.detail else ""
         return f"Fault {self.fault.value}, {self.name}: {cause}{detail}. {remedy}"
