@@ -58,6 +58,8 @@ def run_live(
         threading.Thread(target=console.print, args=(line,)).start()
 
     def see(summary: Summary) -> None:
+        if not seen:
+            stack.enter_context(session.runner.step_aside())
         seen[:] = [summary]
         if watch:
             watch(summary)

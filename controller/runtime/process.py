@@ -27,6 +27,9 @@ from stiction.firmware_bridge.rig import RigInfo
 from stiction.records import Floats, Record, Rows, allocate, raw
 
 POLL_S = 0.01
+# Taking in rows holds the interpreter for half a millisecond, however few they are, and a program's request
+# waits behind that. So in real time they gather for this long, unless they are urgent.
+GATHER_S = 0.2
 # A loop that makes no tick for so long has hung. By then the device's watchdog has cut the motor.
 HUNG_S = 0.3
 LOST_S = 3.0
@@ -105,6 +108,10 @@ class LoopProcess:
         """The processor time that the loop has used."""
         return realtime.cpu_s(self._pid)
 
+    def step_aside(self) -> contextlib.AbstractContextManager[None]:
+        """Keep all threads of this process off the core that the running loop has taken, if it has one."""
+        return realtime.keeping_off(self._pid) if self.real_time else contextlib.nullcontext()
+
     def live_state(self, like: Record) -> Record:
         """A copy of the running law's record."""
         return allocate(like.dtype, bytearray(self._memory.live[: like.dtype.itemsize]))
@@ -116,9 +123,16 @@ class LoopProcess:
         )
 
     def run(
-        self, job: Job, watch: Callable[[Rows], None] | None = None, ready: Callable[[], None] | None = None
+        self,
+        job: Job,
+        watch: Callable[[Rows], None] | None = None,
+        ready: Callable[[], None] | None = None,
+        urgent: Callable[[], bool] = lambda: True,
     ) -> Outcome:
-        """Run `job` to its end. `ready` is called once all is compiled and checked, before arming."""
+        """Run `job` to its end. `ready` is called once all is compiled and checked, before arming.
+
+        While `urgent` is false, `watch` gets its rows only every `GATHER_S`.
+        """
         record = job.law.state if isinstance(job.law.state, np.void) else None
         self._law_bytes = 0 if record is None else record.dtype.itemsize
         if self._law_bytes > MAX_LAW_BYTES:
@@ -129,13 +143,18 @@ class LoopProcess:
         if ready:
             ready()
         kept: list[Rows] = []
+        due_s = 0.0
 
         def hand_over(final: bool) -> None:
-            rows = self.channel.collect(final)
-            if len(rows) and watch:
-                watch(rows)
-            if len(rows) and job.keeps_rows:
-                kept.append(rows)
+            nonlocal due_s
+            if self.real_time and time.monotonic() < due_s and not (final or urgent()):
+                return
+            if len(rows := self.channel.collect(final)):
+                due_s = time.monotonic() + GATHER_S
+                if watch:
+                    watch(rows)
+                if job.keeps_rows:
+                    kept.append(rows)
 
         self.job, self.channel.dropped = job, 0
         try:

@@ -7,7 +7,9 @@ import os
 import re
 import resource
 import socket
+import threading
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 PRIORITY = 80
@@ -52,6 +54,27 @@ def lower_priority(cores: set[int]) -> None:
     with contextlib.suppress(OSError):
         os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
         os.sched_setaffinity(0, cores)
+
+
+@contextlib.contextmanager
+def keeping_off(pid: int) -> Iterator[None]:
+    """Keep this process off the cores of `pid`, if that leaves it any.
+
+    Linux leaves a thread that the loop has displaced waiting there, even beside an idle core.
+    """
+    cores = os.sched_getaffinity(0)
+    with contextlib.suppress(OSError):
+        _move_threads(cores - os.sched_getaffinity(pid) or cores)
+    try:
+        yield
+    finally:
+        _move_threads(cores)
+
+
+def _move_threads(cores: set[int]) -> None:
+    for thread in threading.enumerate():
+        with contextlib.suppress(OSError):  # It has just ended.
+            os.sched_setaffinity(thread.native_id or 0, cores)
 
 
 def lock_memory() -> list[str]:

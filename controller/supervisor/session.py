@@ -286,9 +286,12 @@ class Session:
             if watch:
                 watch(summary)
 
+        def urgent() -> bool:
+            return self.steering.is_watched() or self.state.lags()
+
         outcome, interruption, dropped = None, None, 0
         try:
-            outcome = runner.run(replace(job, unit=self.rig_file.rig.unit), take, begin)
+            outcome = runner.run(replace(job, unit=self.rig_file.rig.unit), take, begin, urgent)
         except InterruptedBySignal as error:
             outcome, interruption = error.outcome, error
         finally:

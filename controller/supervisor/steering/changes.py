@@ -64,6 +64,8 @@ class Steering(Monitor):
         if self._core["state"] == State.ARMED and self._core["stopping"]:
             raise RefusedError("The rig is still slowing down. Arm it once it is disarmed.")
         self.claim.check(sender)
+        # The last stop or fault may have cost the origin, which shows only in its rows.
+        _wait(lambda: not self._state.lags(), _APPLY_S, "The rig's program is held up.")
         self._state.check()
         self._apply([(Change.ARM, ())], sent_s)
         self.refuse_if_faulted()
@@ -212,7 +214,7 @@ class Steering(Monitor):
 
     def _require_armed(self) -> None:
         self.refuse_if_faulted()
-        if self._core["state"] != State.ARMED or self._core["stopping"]:
+        if int(self._core["state"]) != State.ARMED or self._core["stopping"]:
             raise RefusedError("The rig is not armed. Run `stiction arm` first.")
 
     def _apply(self, request: Request, sent_s: float) -> None:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self, SupportsFloat, TypeAlias
 
+from stiction.controller.runtime.expiry import now_s
 from stiction.controller.supervisor.steering import remote
 from stiction.errors import InputError, RefusedError
 
@@ -20,6 +21,8 @@ _ARMED = 1
 _POLL_S = 0.005
 # A change shows in the rows within so many ticks, the law's preview included.
 _SHOWN_TICKS = 10
+# A reply brings the latest tick. For so long, asking again would hardly get a newer one.
+_FRESH_S = 0.0002
 
 
 def connect(rig: str | Path | None = None) -> "Connection":
@@ -34,6 +37,7 @@ class Connection:
     """
 
     _process = 0  # That which made it.
+    _heard: tuple[float, dict[str, Any] | None] = 0.0, None  # When the last reply came, and its tick.
 
     def __init__(self, rig: str | Path | None) -> None:
         self._link = remote.connect_one(None if rig is None else str(rig))
@@ -84,7 +88,10 @@ class Connection:
 
     def read(self) -> dict[str, Any]:
         """The latest tick, by the recording's column names. On several axes, a column is a list."""
-        return {name: _or_nan(value) for name, value in self._ask("read")["row"].items()}
+        heard_s, row = self._heard
+        if row is None or now_s() - heard_s > _FRESH_S:
+            row = self._ask("read")["row"]
+        return {name: _or_nan(value) for name, value in row.items()}
 
     def status(self) -> dict[str, Any]:
         """What `stiction status --json` prints."""
@@ -129,6 +136,7 @@ class Connection:
                 # Ctrl-C may have left the reply to an earlier request unread.
                 while reply.get("id", self._asked) != self._asked:
                     reply = json.loads(self._replies.readline())
+                self._heard = now_s(), reply.get("row")
             except TimeoutError:
                 self._hang_up()
                 raise RefusedError(remote.NO_ANSWER) from None
@@ -141,6 +149,7 @@ class Connection:
         return remote.unless_refused(reply)
 
     def _hang_up(self) -> None:
+        self._heard = 0.0, None
         self._replies.close()
         self._link.close()
 

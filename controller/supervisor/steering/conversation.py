@@ -97,7 +97,9 @@ class Conversation:
 
     def _carry_out(self, message: Message) -> dict[str, Any]:
         steering, more = self._steering, dict[str, Any]()
-        if message.request == "read":
+        if message.request == "stream":
+            self._change(message)
+        if message.request in ("read", "stream"):
             return {"row": steering.latest()}
         if message.request == "hello":
             more = self._greet(message.arguments.get("version"))
@@ -107,8 +109,6 @@ class Conversation:
             protocol.dispatch(steering, message)
         else:
             self._change(message)
-            if message.request == "stream":
-                return {}
         return steering.status() | {"socket": self._link.getsockname()} | more
 
     def _greet(self, version: object) -> dict[str, Any]:

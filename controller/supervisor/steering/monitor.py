@@ -36,6 +36,9 @@ class Monitor:
         self._subscribers += (callback,)
         return unsubscribe
 
+    def is_watched(self) -> bool:
+        return bool(self._subscribers)
+
     def publish(self, rows: Rows) -> None:
         for callback in self._subscribers:
             callback(rows)

@@ -31,7 +31,7 @@ class RigState:
         self.origin, self.checks = Origin(rig_file, runner), Checks(rig_file)
         heat = self._guard["watches"]["heat"][: runner.info.axes]
         self._heat = None if rig_file.simulated else HeatKeeper(rig_file, heat, warn)
-        self._armed, self._closed = False, threading.Event()
+        self._followed, self._closed = (int(State.DISARMED), False), threading.Event()
         self._keeper = threading.Thread(target=self._keep_up, name="stored state", daemon=True)
         self._keeper.start()
 
@@ -87,12 +87,17 @@ class RigState:
         trusted = (rows["fresh"] != 0) & ~np.logical_or.accumulate(restarted)
         if trusted.any():
             self.origin.seen = float(rows["position"][trusted][-1, 0])
-        disarmed = (self._armed or armed.any()) and not armed[-1]
-        self._armed = bool(armed[-1])
+        disarmed = (self._followed[0] == State.ARMED or armed.any()) and not armed[-1]
         if restarted.any():
             self.origin.lose("The device restarted")
         elif (disarmed and self._guard["count_in_doubt"]) or np.isin(rows["fault"], _LOSE_THE_COUNT).any():
             self.origin.lose("The count was lost")
+        self._followed = int(rows["state"][-1]), bool(restarted[-1])
+
+    def lags(self) -> bool:
+        """Whether the rig has been armed, stopped or restarted since the last row that `follow` has seen."""
+        core = self._runner.channel.core
+        return self._followed != (int(core["state"]), bool(int(core["sample"]["flags"]) & DeviceFlag.RESET))
 
     def take_polarity(self, polarity: int) -> None:
         """Store the sign that `tune` has measured, or refuse one that may mirror the travel."""

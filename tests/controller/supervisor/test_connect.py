@@ -19,7 +19,7 @@ from stiction.controller.runtime.recording import Recording
 from stiction.controller.runtime.rows import ROW, Change, State
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
-from stiction.controller.supervisor.steering import conversation, remote
+from stiction.controller.supervisor.steering import client, conversation, remote
 from stiction.controller.supervisor.steering.conversation import MAX_BURST, MAX_PROGRAMS, MAX_RATE, Allowance
 from stiction.controller.tools.replay import replay
 from stiction.errors import InputError, RefusedError
@@ -251,6 +251,19 @@ def test_the_reply_that_ctrl_c_left_unread_is_not_taken_for_the_next():
             rig.status()
         rig._replies = replies
         assert rig.read()["state"] == State.DISARMED
+
+
+def test_a_read_just_after_a_set_needs_no_request_and_a_later_one_does(monkeypatch):
+    clock_s = [0.0]
+    monkeypatch.setattr(client, "now_s", lambda: clock_s[0])
+    with served(), stiction.connect() as rig, stiction.connect() as other:
+        rig.arm()
+        rig.set(speed=0.0)
+        tick = rig.read()["tick"]
+        eventually(lambda: other.status()["ticks"] > tick + 1)
+        assert rig.read()["tick"] == tick
+        clock_s[0] += 0.001
+        assert rig.read()["tick"] > tick
 
 
 def test_each_joint_of_an_arm_follows_its_own_stream():

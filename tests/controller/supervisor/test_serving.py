@@ -87,6 +87,20 @@ def test_a_stop_while_it_starts_leaves_it_up_and_disarmed():
         assert ask("arm")["state"] == "armed"
 
 
+def test_the_supervisor_leaves_the_loops_core_to_it_if_there_is_another():
+    write_rig()
+    with served() as process:
+        (loop,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
+        cores = os.sched_getaffinity(0)
+        wanted = cores - os.sched_getaffinity(int(loop)) or cores
+
+        def has_moved(thread):
+            with contextlib.suppress(ProcessLookupError):
+                return os.sched_getaffinity(int(thread)) == wanted
+
+        eventually(lambda: all(map(has_moved, os.listdir(f"/proc/{process.pid}/task"))), 20.0)
+
+
 def test_stop_still_works_after_the_temporary_files_are_cleaned():
     write_rig()
     with served():

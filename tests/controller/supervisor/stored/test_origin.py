@@ -2,10 +2,13 @@
 
 import json
 import re
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from stiction.controller.runtime.clock import RealClock
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
 from stiction.controller.supervisor.stored.origin import last_known
@@ -158,6 +161,32 @@ def test_after_a_lost_count_no_easy_step_moves_the_limits(machine):
     machine.write()
     assert "last known position" in machine("home", "--position", 5)
     assert "is now 0 rad" in machine("home", answer="y\n")
+
+
+def test_a_quick_reset_and_arm_does_not_overtake_the_loss_of_the_count(machine, monkeypatch):
+    machine.tuned()("home")
+    machine.faults = ["encoder-reversed"]
+    monkeypatch.setattr("stiction.controller.supervisor.session.RealClock", RealClock)
+    with Session(load_rig("rig.toml")) as session, ThreadPoolExecutor() as pool:
+        steering, unstuck = session.steering, threading.Event()
+        running = pool.submit(session.run, session.job("pid", serving=True), False)
+        try:
+            eventually(lambda: steering.status()["ticks"])
+            steering.arm()
+            eventually(lambda: not session.state.lags())
+            held = threading.Event()
+            steering.subscribe(lambda _: (held.set(), unstuck.wait()))
+            held.wait()
+            steering.set(position=[1.0])
+            eventually(lambda: steering.status()["fault"], 20.0)
+            steering.reset()
+            threading.Timer(0.1, unstuck.set).start()
+            with pytest.raises(RefusedError, match="The count was lost"):
+                steering.arm()
+        finally:
+            unstuck.set()
+            session.runner.interrupt()
+            running.result()
 
 
 def test_a_run_that_is_cut_short_has_stored_where_it_had_got_to(machine):
