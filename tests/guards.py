@@ -186,9 +186,6 @@ class Watched:
         """So many ticks at `speed`. Returns the last command."""
         return [self.tick(self.reading + speed * PERIOD_S, **given) for _ in range(ticks)][-1]
 
-    def speed_up(self, speed, ticks=10, **given):
-        return [self.move(speed * tick / ticks, **given) for tick in range(1, ticks + 1)][-1]
-
 
 def ticks_to_trip(axis, tick, most=150):
     for number in range(1, most + 1):

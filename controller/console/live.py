@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from stiction.controller.console.text.status import labelled
+from stiction.controller.console.text.lines import labelled
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.rows import State
 from stiction.controller.supervisor.assemble import law_name

@@ -12,6 +12,10 @@ from stiction.controller.supervisor.locate import BUILT_IN
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+fast_option = click.option(
+    "--fast", is_flag=True, help="Run as fast as the computer can. Only for a simulated rig."
+)
+yes_option = click.option("--yes", "-y", is_flag=True, help="Go ahead without asking first.")
 mode_option = click.option(
     "--mode", type=click.Choice(["position", "speed"], False), default="position", show_default=True
 )

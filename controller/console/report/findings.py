@@ -11,6 +11,7 @@ import numpy as np
 from stiction.controller.console.plots.style import COLOURS, REFERENCE
 from stiction.controller.console.report.chart import TIME, Chart, Level, Line, Section, Style
 from stiction.controller.console.report.digest import Digest
+from stiction.controller.console.text.lines import with_interval
 from stiction.controller.model.linear import feedback_fraction, plant_fraction, response_at
 from stiction.controller.model.tuning import Gains
 from stiction.records import Floats
@@ -28,10 +29,6 @@ def findings(run: Digest) -> Iterator[Section]:
         yield _tuned(run)
     if measured := run.ending.get("measured"):
         yield from _measured(measured, run.length_unit)
-
-
-def _with_interval(parameter: dict[str, Any]) -> str:
-    return "{value:.4g} ({low:.4g} to {high:.4g}) {unit}".format(**parameter).rstrip()
 
 
 def _tuned(run: Digest) -> Section:
@@ -98,7 +95,7 @@ def _measured(found: dict[str, Any], unit: str) -> Iterator[Section]:
 
     force = str(found["friction_unit"])
     table = [
-        (_UNIT_ENDING.sub("", name).replace("_", " "), _with_interval(one))
+        (_UNIT_ENDING.sub("", name).replace("_", " "), with_interval(one))
         for name, one in found["parameters"].items()
     ]
     yield Section("findings", "What measure found", "With 95 % intervals.", [], table=table, leads=True)

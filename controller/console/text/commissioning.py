@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from stiction.controller.console.options import json_text
-from stiction.controller.console.text.status import labelled
+from stiction.controller.console.text.lines import labelled
 from stiction.controller.model.tuning import MotorModel
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.errors import RefusedError

@@ -9,15 +9,12 @@ from stiction.controller.commission.measuring.lab import Lab, Table
 from stiction.controller.console.options import json_text
 from stiction.controller.console.plots.measured import FIGURES
 from stiction.controller.console.plots.style import save
-from stiction.controller.console.text.status import labelled
+from stiction.controller.console.text.lines import labelled, with_interval
 from stiction.controller.supervisor.stored.documents import write_file
 
 
 def measured_text(results: dict[str, Any]) -> str:
-    lines = {
-        name: "{value:.4g} ({low:.4g} to {high:.4g}) {unit}".format(**one).rstrip()
-        for name, one in results["parameters"].items()
-    }
+    lines = {name: with_interval(one) for name, one in results["parameters"].items()}
     lines |= {"rig time": f"{results['rig_time_s']:.0f} s", "results": results["folder"]}
     lines["recording"] = results["recording"]
     heading = ["Each value has its 95 % interval in brackets."] * bool(results["parameters"])

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from stiction.controller.console.text.lines import labelled
+
 
 def status_text(status: dict[str, Any]) -> str:
     lines = {
@@ -21,8 +23,3 @@ def status_text(status: dict[str, Any]) -> str:
         "scope": status["scope"],
     }
     return labelled(lines)
-
-
-def labelled(lines: dict[str, Any], width: int = 10) -> str:
-    """A line for each name that has something to say."""
-    return "\n".join(f"{name:<{width}}{text}" for name, text in lines.items() if text)

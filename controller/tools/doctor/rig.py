@@ -214,8 +214,8 @@ def _check_homing(rig_file: RigFile, info: RigInfo) -> Iterator[Finding]:
     except StictionError as error:
         yield _explained("origin", "failure", error)
         return
-    if stored and (doubt := other_setup(stored, rig_file, info)):
-        yield Finding("origin", "failure", doubt, REMEDY)
+    if stored and (mismatch := other_setup(stored, rig_file, info)):
+        yield Finding("origin", "failure", mismatch, REMEDY)
 
 
 def _check_stored(rig_file: RigFile, device: list[Finding]) -> Iterator[Finding]:

@@ -44,8 +44,8 @@ def check_origin(rig_file: RigFile, info: RigInfo, sensor: Absolute, count: int)
         elif not (stored := load_origin(rig_file)):
             remedy = "`stiction tune` will call this spot 0. If it is not, use `stiction home --position`."
             return Finding("origin", "warning", "none yet", remedy)
-        elif doubt := other_setup(stored, rig_file, info):
-            return Finding("origin", "failure" if mounting.travel else "warning", doubt, REMEDY)
+        elif mismatch := other_setup(stored, rig_file, info):
+            return Finding("origin", "failure" if mounting.travel else "warning", mismatch, REMEDY)
         else:
             known = stored.count, stored.position
         mounting.check_origin(sensor, *known)

@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stiction.controller.console.fault_options import fault_options
-from stiction.controller.console.options import json_option, json_text, live_options
+from stiction.controller.console.options import fast_option, json_option, json_text, live_options
 from stiction.errors import InputError
 from stiction.storage import refuse_overwriting
 
@@ -35,7 +35,7 @@ from stiction.storage import refuse_overwriting
 )
 @live_options
 @click.option("--fresh", is_flag=True, help="Neither use nor change what the law learned in earlier runs.")
-@click.option("--fast", is_flag=True, help="Use the virtual clock. Only for a simulated rig.")
+@fast_option
 @fault_options
 @json_option
 def command(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from stiction.controller.console.options import yes_option
 from stiction.errors import InputError
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ _SLACK = 1.1
 )
 @click.option("--toward", type=click.Choice(["low", "high"], False), help="The way to search. [default: low]")
 @click.option("--within", type=float, help="How far to search. [default: the travel's length, or a turn]")
-@click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
+@yes_option
 def command(
     rig: str,
     position: float | None,

@@ -2,7 +2,7 @@
 
 import click
 
-from stiction.controller.console.options import json_option
+from stiction.controller.console.options import fast_option, json_option, yes_option
 
 _STEPS = {
     "listening": "the sensor's noise, with the motor off",
@@ -15,8 +15,8 @@ _STEPS = {
 
 @click.command("tune")
 @click.argument("rig")
-@click.option("--yes", "-y", is_flag=True, help="Move the rig without asking first.")
-@click.option("--fast", is_flag=True, help="Use the virtual clock. Only for a simulated rig.")
+@yes_option
+@fast_option
 @json_option
 def command(rig: str, yes: bool, fast: bool, as_json: bool) -> None:
     """Move RIG for about a minute, identify it, and store its tuning and a simulated twin."""

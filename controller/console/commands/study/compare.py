@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from stiction.controller.console.names import PLOT_ENDINGS, first_free
-from stiction.controller.console.options import json_option, json_text, mode_option
+from stiction.controller.console.options import fast_option, json_option, json_text, mode_option
 from stiction.errors import InputError, RefusedError
 from stiction.storage import check_output
 
@@ -45,7 +45,7 @@ from stiction.storage import check_output
     help="A .png, .pdf or .svg. By default, a new RIG-compare.png here.",
 )
 @click.option("--overwrite", is_flag=True, help="Replace the file that --plot names.")
-@click.option("--fast", is_flag=True, help="Use the virtual clock. Only for a simulated rig.")
+@fast_option
 @json_option
 def command(
     rig: str,

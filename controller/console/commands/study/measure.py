@@ -5,15 +5,15 @@ from pathlib import Path
 
 import click
 
-from stiction.controller.console.options import json_option, json_text
+from stiction.controller.console.options import fast_option, json_option, json_text, yes_option
 from stiction.errors import InputError
 
 
 @click.command("measure")
 @click.argument("rig")
 @click.argument("what", nargs=-1)
-@click.option("--yes", "-y", is_flag=True, help="Move the rig without asking first.")
-@click.option("--fast", is_flag=True, help="Use the virtual clock. Only for a simulated rig.")
+@yes_option
+@fast_option
 @click.option("--law", metavar="NAME", help="The law whose steps are measured. [default: the rig file's]")
 @click.option(
     "--out",
