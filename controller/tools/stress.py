@@ -273,7 +273,7 @@ def judge(subject: Subject, trial: Trial, real_time: bool = False) -> Verdict:
     rms_error = math.sqrt(tally.squares / max(tally.ticks, 1))
     return Verdict(
         trial=trial,
-        failures=failures + _disappointments(trial.expect, trip, tally.largest, rms_error),
+        failures=failures + _unmet(trial.expect, trip, tally.largest, rms_error),
         trip=trip,
         max_error=tally.largest,
         rms_error=rms_error,
@@ -309,7 +309,7 @@ def _breaches(rig_file: RigFile, truth: Truth, watchdog_s: float) -> list[str]:
     return failures
 
 
-def _disappointments(expect: Expectation, trip: Trip | None, max_error: float, rms_error: float) -> list[str]:
+def _unmet(expect: Expectation, trip: Trip | None, max_error: float, rms_error: float) -> list[str]:
     failures = []
     if expect.stops not in (None, trip is not None):
         failures.append("it should have stopped" if expect.stops else "it should not have stopped")
