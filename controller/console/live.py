@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.text import Text
 
 from stiction.controller.console.text.lines import labelled
+from stiction.controller.runtime.compiling import on_first_compile
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.rows import State
 from stiction.controller.supervisor.assemble import law_name
@@ -20,8 +21,18 @@ from stiction.controller.supervisor.session import Result, Session
 from stiction.controller.supervisor.summary import Summary
 
 _REFRESH_HZ = 5
-# Loading cached kernels takes less than this.
-_COMPILING_S = 1.0
+_ERASE_LINE = b"\r\x1b[K"
+
+
+def compile_notice() -> contextlib.AbstractContextManager[None]:
+    """Say why the first run takes long. Enter it before the session, whose loop may be the one to speak."""
+
+    def tell() -> None:
+        notice = b"Compiling the control code. Only the first run waits for this.\n"
+        with contextlib.suppress(OSError):
+            os.write(2, _ERASE_LINE * os.isatty(2) + notice)
+
+    return on_first_compile(tell)
 
 
 @contextlib.contextmanager
@@ -73,9 +84,6 @@ def run_live(
             ended.wait()
 
     session.warn = say
-    compiling = threading.Timer(
-        _COMPILING_S, say, ["Compiling the control code. Only the first run waits for this."]
-    )
     with contextlib.ExitStack() as stack:
         if console.is_terminal:
             ended = threading.Event()
@@ -83,11 +91,7 @@ def run_live(
             shown.start()
             stack.callback(shown.join)
             stack.callback(ended.set)
-        compiling.start()
-        stack.callback(compiling.cancel)
-        return session.run(
-            job, log or True, overwrite=overwrite, remember=remember, watch=see, ready=compiling.cancel
-        )
+        return session.run(job, log or True, overwrite=overwrite, remember=remember, watch=see)
 
 
 def _status_line(session: Session, job: Job, summary: Summary) -> str:

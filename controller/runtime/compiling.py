@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import mmap
 import os
 import signal
 import threading
@@ -9,6 +10,8 @@ import time
 from collections.abc import Callable, Iterator
 
 from numba.core import event
+
+from stiction.kernel import CachedKernel
 
 
 @contextlib.contextmanager
@@ -21,6 +24,26 @@ def compiling_beside(work: Callable[[], object]) -> Iterator[None]:
     finally:
         if helper.pid:
             os.waitpid(helper.pid, 0)
+
+
+@contextlib.contextmanager
+def on_first_compile(tell: Callable[[], object]) -> Iterator[None]:
+    """Call `tell` once, when this process or a fork of it finds one of our kernels missing from the cache."""
+    with event.install_listener("numba:compile", _Teller(tell)):
+        yield
+
+
+class _Teller(event.Listener):  # type: ignore[misc]
+    def __init__(self, tell: Callable[[], object]) -> None:
+        self._tell, self._told = tell, mmap.mmap(-1, 1)  # Forks share it.
+
+    def on_start(self, compiled: event.Event) -> None:
+        if isinstance(compiled.data["dispatcher"], CachedKernel) and not self._told[0]:
+            self._told[0] = True
+            self._tell()
+
+    def on_end(self, _: object) -> None:
+        pass
 
 
 def _end_with(parent: int) -> None:

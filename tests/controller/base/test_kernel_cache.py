@@ -74,9 +74,24 @@ def test_a_stale_truncated_or_damaged_cache_runs_the_current_code_and_mends_itse
     for file in package.cache.rglob("*.kernel"):
         content = bytearray(file.read_bytes())
         content[content.index(b"\x7fELF") + 100] ^= 1
-        file.write_bytes(content if file.name.startswith("outer") else content[:200])
+        file.write_bytes(content)
+    for file in package.cache.rglob("*.part"):
+        file.write_bytes(file.read_bytes()[:200])
     assert package.run(3) == "6 compiled"
     assert package.run(3) == "6 loaded"
+
+
+def test_an_inner_kernel_is_compiled_once_for_all_constants_and_callers_and_may_print(package):
+    (package.code / "inner.py").write_text(
+        "from stiction.kernel import kernel\n\n@kernel\ndef inner(value):\n    print(value)\n    return value"
+    )
+    (package.code / "outer.py").write_text(OUTER.replace("inner(record)", "inner(1) + inner(2)"))
+    assert package.run(3) == "1\n2\n3 compiled"
+    (stored,) = package.cache.rglob("inner-*")
+    first = stored.read_bytes()
+    assert package.run(5) == "1\n2\n3 compiled"
+    assert package.run(3) == "1\n2\n3 loaded"
+    assert (stored.suffix, stored.read_bytes()) == (".part", first)
 
 
 def test_a_cache_that_cannot_be_written_costs_only_a_compile(package, tmp_path):

@@ -4,6 +4,9 @@ import sys
 from stiction.controller.runtime.compiling import compiling_beside
 from stiction.kernel import kernel
 from tests.deploy.scratch import CHECKOUT, run
+from tests.rigs import started
+
+QUICK = ("--fast", "--duration", 0.1, "--law", "pid")
 
 # In a new process, where no earlier test has loaded a kernel. Loading one takes the same lock as compiling.
 PROGRAM = """
@@ -46,3 +49,16 @@ def test_a_second_process_helps_only_when_something_has_to_be_compiled(tmp_path)
             assert double(2) == 4
     (helper,) = note.read_text().split()
     assert int(helper) != os.getpid()
+
+
+def ended(*arguments):
+    with started(*arguments) as process:
+        return process.communicate()[1]
+
+
+def test_a_run_says_at_once_that_it_compiles_and_a_later_one_does_not(tmp_path):
+    ended("run", "gearmotor", *QUICK)
+    assert "Compiling" not in ended("run", "gearmotor", *QUICK)
+    with started("run", "gearmotor", *QUICK, env=os.environ | {"XDG_CACHE_HOME": str(tmp_path)}) as cold:
+        assert cold.stderr.readline().startswith("Compiling the control code")
+        assert cold.poll() is None

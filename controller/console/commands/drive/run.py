@@ -61,7 +61,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Arm RIG, follow a reference, slow down and disarm."""
-    from stiction.controller.console.live import closing_summary, run_live, scope_page
+    from stiction.controller.console.live import closing_summary, compile_notice, run_live, scope_page
     from stiction.controller.laws.classic.open_loop import OpenLoop
     from stiction.controller.runtime.reference.file import Columns
     from stiction.controller.supervisor.rigfile import load_rig
@@ -77,7 +77,7 @@ def command(
     if log:
         refuse_overwriting(log, [scenario])
     injected = gather_faults(faults, scenario, seed)
-    with Session(load_rig(rig), fast, injected.fault, injected.seed) as session:
+    with compile_notice(), Session(load_rig(rig), fast, injected.fault, injected.seed) as session:
         job = session.job(
             OpenLoop if open_loop else law,
             reference,

@@ -20,14 +20,19 @@ def command(
     """Keep RIG up and disarmed. Steer it with arm, set, stop and reset, or from the scope."""
     import msgspec
 
-    from stiction.controller.console.live import closing_summary, run_live, scope_page
+    from stiction.controller.console.live import closing_summary, compile_notice, run_live, scope_page
     from stiction.controller.supervisor.notify import Notifier
     from stiction.controller.supervisor.rigfile import load_rig
     from stiction.controller.supervisor.session import Session
 
     first_log = log
     live_gains: dict[str, float] = {}
-    with Session(load_rig(rig)) as session, Notifier() as notifier, scope_page(session, scope):
+    with (
+        compile_notice(),
+        Session(load_rig(rig)) as session,
+        Notifier() as notifier,
+        scope_page(session, scope),
+    ):
         while True:
             job = session.job(
                 law, speed_mode=mode == "speed", learning=learning, serving=True, keeps_rows=False

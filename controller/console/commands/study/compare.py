@@ -65,6 +65,7 @@ def command(
 ) -> None:
     """Run several laws on the same path, and show how each did as a table and a plot."""
     from stiction.controller.console import compared
+    from stiction.controller.console.live import compile_notice
     from stiction.controller.runtime.reference.file import Columns
     from stiction.controller.supervisor.rigfile import load_rig
     from stiction.controller.tools.compare import compare
@@ -78,19 +79,20 @@ def command(
         plot = first_free(f"{rig_file.path.stem[:80]}-compare", ".png")
     check_output(plot, PLOT_ENDINGS, overwrite, [*rig_file.inputs, reference])
 
-    found = compare(
-        rig_file,
-        [name.strip() for name in laws.split(",")] if laws else [],
-        reference,
-        duration,
-        fast=fast,
-        speed_mode=mode == "speed",
-        columns=Columns(time, values),
-        repeats=repeats,
-        seed=seed,
-        sweep=sweep,
-        run=compared.run_shown,
-    )
+    with compile_notice():
+        found = compare(
+            rig_file,
+            [name.strip() for name in laws.split(",")] if laws else [],
+            reference,
+            duration,
+            fast=fast,
+            speed_mode=mode == "speed",
+            columns=Columns(time, values),
+            repeats=repeats,
+            seed=seed,
+            sweep=sweep,
+            run=compared.run_shown,
+        )
     figures, text = found[0].figures(), compared.table(found[0])
     if sweep:
         points = list(zip(sweep.values, found, strict=True))
