@@ -30,6 +30,7 @@ class Job:
     gains: Gains | None = None
     duration_s: float | None = None  # None: until the law is done or the job is stopped.
     learning: Learning = Learning.ON
+    learns_from_s: float | None = None  # When a live change switches the learning on.
     recalled: bool = False  # The law starts from what it learned in earlier runs.
     homing: bool = False  # Limit switches reach the law, and the travel is not known.
     serving: bool = False  # Start disarmed, and outlive stops and faults.

@@ -1,6 +1,7 @@
 """The one loop. It is handed a rig, a clock and a law, and never asks which."""
 
 import contextlib
+import sys
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -9,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from stiction.controller.laws.interface import Law
+from stiction.controller.laws.interface import Law, Learning
 from stiction.controller.runtime.channel import Channel
 from stiction.controller.runtime.clock import Clock
 from stiction.controller.runtime.compiling import compiling_beside
@@ -209,12 +210,17 @@ class Loop:
         overrun_ns = round(core["guard"]["overrun_s"] * 1e9)
         batch = BATCH_TICKS if clock.virtual else 1
         until_batch, lasting = batch, self._job.serving
+        learns_from_s = self._job.learns_from_s
+        learning_tick = sys.maxsize if learns_from_s is None else round(learns_from_s / self.period_s)
 
         clock.start(self.period_s)
         while True:
             tick = clock.wait()
             if posted[0] != taken[0] and core["change"] == Change.NONE:
                 self._take_change()
+            if tick >= learning_tick and core["change"] == Change.NONE:
+                core["change"], core["change_value"][0] = Change.LEARNING, Learning.ON
+                learning_tick = sys.maxsize
             rig.read(sample)
             sampled_ns = stopwatch_ns()
             if observe(tick):

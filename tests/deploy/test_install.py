@@ -81,7 +81,7 @@ def test_demo_runs_for_a_user_with_no_home_from_a_read_only_install(machine, whe
     demo = [environment / "bin/stiction", "demo", "--duration", "2"]
     # It has no real-time rights, so it is put ahead of the other tests.
     said = run("nice", "-n", "-20", *as_user(STRANGER), *demo, env=machine.environment, cwd=work)
-    assert "Traceback" not in said
+    assert "Traceback" not in said and "Running pid for 2 s over /" in said
     assert any(plot.read_bytes().startswith(b"\x89PNG") for plot in work.rglob("*.png")), said
     assert contents(environment) == before
 
