@@ -67,7 +67,10 @@ class Broken(stiction.Law):
     ("failure", "named"),
     [
         ("1 / 0", "law_error: the law raised an exception (Broken ZeroDivisionError"),
-        ("signals.command[0] = float('nan')", "bad_command: the law's command is nan (Broken)"),
+        (
+            "signals.command[0] = float('nan')",
+            "bad_command: the law's command is nan, which is not a finite number (Broken)",
+        ),
         ("while True: pass", "law_hung: the law did not return (Broken at"),
         ("sum(range(10**12))", "law_hung: the law did not return (Broken)"),
     ],
