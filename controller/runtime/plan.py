@@ -179,16 +179,9 @@ def _plan_shaper(shaper: Record, job: Job, guard: Record) -> None:
     # A feed-forward reads the reference as far as the lag, and the tick in which its command acts.
     shaper["committed"] = round(lead_ticks(model.lag_s if model else 0.0, guard["period_s"]) + 1.5)
     if shaper["has_envelope"]:
-        ends = (
-            bind(
-                most_braking,
-                shaper["envelope"],
-                float(shaper["envelope"][end]),
-                float(shaper["acceleration"]),
-            )
-            for end in ("lowest", "highest")
-        )
-        shaper["end_braking"] = min(braking() for braking in ends)
+        envelope, most = shaper["envelope"], float(shaper["acceleration"])
+        ends = (float(envelope["lowest"]), -1.0), (float(envelope["highest"]), 1.0)
+        shaper["end_braking"] = min(bind(most_braking, envelope, *end, most)() for end in ends)
     # Feedback alone overshoots in speed, and pulls only as hard as the error that it is allowed.
     pull = 0.35 * model.gain * job.gains.kp * limits.following_error if model and job.gains else 0.0
     pull = max(pull, 0.02 * shaper["acceleration"]) if pull else math.inf

@@ -21,6 +21,7 @@ from stiction.controller.runtime.guard.stopping import (
     absorbed,
     load_at,
     most_push,
+    stand_at,
 )
 from stiction.kernel import clip, kernel
 from stiction.records import Record, layout
@@ -74,6 +75,8 @@ def start_limiter(limiter: Record, position: float) -> None:
         side.hardest = side.withstood = side.stopped_by = side.still_s = 0.0
         side.reversal.retreat = side.reversal.defied_s = side.reversal.obeyed_s = 0.0
         side.reversal.direction, side.pushed = side.end.sign, False
+        stand_at(side.end, position)
+        stand_at(side.unpowered, position)
         # Arming again gives no new room to a count that has not moved since.
         if not abs(position - limiter.position) <= limiter.noise_band:
             for shaft in (side.trusted, side.latest):
@@ -170,6 +173,8 @@ def follow_axis(
     distance = -reversal.direction * step if reversal.defied_s else abs(step)
     watch_load(limiter.load, observer, end, position, distance, fresh, elapsed_s)
     for side in (limiter.low, limiter.high):
+        stand_at(side.end, position)
+        stand_at(side.unpowered, position)
         _follow_shaft(limiter, side, side.end.sign * command, moved, rests, elapsed_s)
 
 

@@ -10,7 +10,10 @@ import math
 from stiction.controller.runtime.guard.stopping import (
     BRAKE_S,
     LONGEST_COAST,
+    MOST_GAIN,
     coast,
+    gear_friction,
+    least_resistance,
     load_at,
     most_acceleration,
     room,
@@ -22,8 +25,10 @@ from stiction.records import Record, layout
 
 # The gentlest commands must leave this share of the spare room for harder ones, and hard ones this share.
 KEPT_SHARES = 0.55, 0.2
-# Only a command of this many times breakaway may use all of it.
-HARDEST = 2.2
+# A command of this many times breakaway may use all of it but this share, which covers the tuning's errors.
+HARDEST, LAST_SHARE = 2.2, 0.05
+# The next pulse waits until it may use this share more. A train of short ones would shake friction loose.
+PULSE_SHARE = 0.1
 # What absorbs a push may be a tight spot, so its credit fades over this share of the spare room. A hand's
 # goes along for longer.
 TIGHT_SPOT, HAND = 0.05, 0.5
@@ -41,6 +46,7 @@ PREDICTION = layout(
     speed=float,  # Toward the end. It is negative only until the speed at which it set out is used up.
     lightest=float,  # Where on its way the load was least. The real shaft may still be there.
     idle_s=float,  # At zero command.
+    kept=float,  # The most share that the next pulse may have to leave.
 )
 
 
@@ -49,7 +55,7 @@ def set_out(shaft: Record, end: Record, position: float, speed: float, credit: f
     """The encoder is alive, so the shaft is where it says."""
     shaft.start = shaft.position = shaft.lightest = position
     shaft.start_speed = shaft.speed = speed
-    shaft.credit, shaft.idle_s, shaft.by_hand = credit, 0.0, False
+    shaft.credit, shaft.idle_s, shaft.kept, shaft.by_hand = credit, 0.0, 1.0, False
     shaft.spare = max(room(end, position) - coast(end, speed), 0.0)
 
 
@@ -71,13 +77,13 @@ def predict(shaft: Record, end: Record, push: float, elapsed_s: float) -> None:
     shaft.idle_s = 0.0 if push else shaft.idle_s + elapsed_s
     acceleration = _acceleration(shaft, end, push)
     if shaft.idle_s > BRAKE_S:
-        acceleration = min(acceleration, -end.braking / LONGEST_COAST)
+        acceleration = min(acceleration, -end.least_braking / LONGEST_COAST)
     viscous = end.viscous if push else end.idle_viscous
     before = slowed_retreat(end, shaft.speed, elapsed_s)
     before = max(before, 0.0) if end.has_brake and not push else before
     shaft.speed = max((before + acceleration * elapsed_s) / (1.0 + viscous * elapsed_s), min(before, 0.0))
     shaft.position += end.sign * 0.5 * (max(before, 0.0) + max(shaft.speed, 0.0)) * elapsed_s
-    if load_at(end, shaft.position) < load_at(end, shaft.lightest):
+    if least_resistance(end, shaft.position) < least_resistance(end, shaft.lightest):
         shaft.lightest = shaft.position
 
 
@@ -89,18 +95,25 @@ def _fits(shaft: Record, end: Record, push: float, held_s: float, kept: float) -
     if falling > 0.0:
         acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)
         held_s += BRAKE_S
-    return bool(run_out(end, shaft.speed, acceleration, held_s) + kept <= room(end, shaft.position))
+    needed = run_out(end, shaft.speed, acceleration, held_s) + kept * shaft.spare
+    return bool(kept <= shaft.kept and needed <= room(end, shaft.position))
 
 
 @kernel
 def pulse_or_zero(shaft: Record, end: Record, push: float, wanted: float, held_s: float) -> float:
     """`push`, or the hardest that is worth its room, or zero: a weaker one uses room and frees nothing."""
-    hardest = HARDEST * end.breakaway + load_at(end, shaft.start) + credit_left(shaft)
+    breakaway = end.breakaway + gear_friction(end, shaft.start)
+    hardest = HARDEST * breakaway + load_at(end, shaft.start) + credit_left(shaft)
     effort = _acceleration(shaft, end, wanted) / _acceleration(shaft, end, hardest)
     gentle, hard = KEPT_SHARES
-    kept = 0.0 if effort >= 1.0 else hard + (gentle - hard) * min(1.0 - effort, 1.0)
-    if _fits(shaft, end, push, held_s, kept * shaft.spare):
+    kept = LAST_SHARE if effort >= 1.0 else hard + (gentle - hard) * min(1.0 - effort, 1.0)
+    if _fits(shaft, end, push, held_s, kept):
         return push
-    if push > hardest > 0.0 and _fits(shaft, end, hardest, held_s, 0.0):
+    if push > hardest > 0.0 and _fits(shaft, end, hardest, held_s, LAST_SHARE):
         return float(hardest)
-    return 0.0 if end.has_brake else clip(push, 0.0, credit_left(shaft))
+    shaft.kept = min(shaft.kept, kept - PULSE_SHARE) if kept <= shaft.kept else shaft.kept
+    if end.has_brake:
+        return 0.0
+    # Zero would drop an arm, and would end a command that slows the axis.
+    holding = max(load_at(end, shaft.lightest), 0.0) / MOST_GAIN if shaft.speed <= 0.0 else 0.0
+    return float(min(push, credit_left(shaft) + holding))

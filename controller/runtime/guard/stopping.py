@@ -1,5 +1,6 @@
 """How far the axis can go before it is at rest, on the worst rig that the promises cover."""
 
+import itertools
 import math
 
 from stiction.controller.model.tuning import MotorModel
@@ -17,6 +18,8 @@ BRAKE_S = 0.05
 LEAST_BRAKE = 0.1
 
 BISECTIONS = 11
+# The travel is looked at in so many stretches.
+STRETCHES = 64
 
 # One end of the travel, and the axis as it behaves while it moves that way. A *push* is a command, and
 # a *response* is the push that the measured motion would take without friction. Both count toward this end.
@@ -36,22 +39,26 @@ END = layout(
     gravity=float,  # and the part that goes with `sin(gravity_rate*position + gravity_phase_rad)`.
     gravity_rate=float,
     gravity_phase_rad=float,
+    friction_per_load=float,
     has_brake=bool,
-    grip_s=float,  # For how long it runs on at zero command before a brake gives it
-    braking=float,  # this deceleration,
-    idle_viscous=float,  # and its part that goes with speed: less than `viscous` if the bridge opens.
+    grip_s=float,  # For how long it runs on at zero command before a brake grips.
+    idle_viscous=float,  # Less than `viscous` if the bridge opens at zero command.
+    least_braking=float,  # The deceleration at zero command, without drag: at the least,
+    braking=float,  # and on average from where the axis is to this end.
+    brakings=(float, STRETCHES),  # That, for each stretch from this end back.
+    stretch=float,
 )
 
 
 def places(first: float, last: float, model: MotorModel) -> list[float]:
     """Enough positions from `first` to `last` to meet every load. An endless axis is taken over one turn."""
-    if math.isinf(last):
+    if math.isinf(first) or math.isinf(last):
         first, last = 0.0, math.tau / model.gravity_rate if model.gravity else 0.0
-    return [first + (last - first) * step / 64 for step in range(65)]
+    return [first + (last - first) * step / STRETCHES for step in range(STRETCHES + 1)]
 
 
-def describe_end(end: Record, sign: int, limit: float, middle: float, model: MotorModel, brake: bool) -> None:
-    """Fill `end` for the direction `sign`. The axis stops somewhere between `middle` and `limit`."""
+def describe_end(end: Record, sign: int, limit: float, other: float, model: MotorModel, brake: bool) -> None:
+    """Fill `end` for the direction `sign`. The travel goes from the limit `other` to `limit`."""
     coulomb, breakaway, load = model.coulomb(sign), model.breakaway(sign), sign * model.load
     # A driver's dead zone looks like friction under drive, but does not brake.
     friction = max(coulomb - model.dead_zone, 1e-5)
@@ -60,20 +67,40 @@ def describe_end(end: Record, sign: int, limit: float, middle: float, model: Mot
     fill(end, fall=breakaway - coulomb + 0.1 * friction, presliding=model.presliding)
     fill(end, load=load, spring=sign * model.spring, idle_viscous=max(model.viscous - model.floating, 1e-3))
     fill(end, gravity=sign * model.gravity, gravity_rate=model.gravity_rate)
-    fill(end, gravity_phase_rad=model.gravity_phase_rad, has_brake=brake)
-    load = min(model.opposing_load(sign, place) for place in places(middle, limit, model))
-    end["floating"] = min(model.floating_friction, friction - 1e-5)
-    friction -= end["floating"]
+    fill(end, gravity_phase_rad=model.gravity_phase_rad, friction_per_load=model.friction_per_load)
+    fill(end, has_brake=brake, floating=min(model.floating_friction, friction - 1e-5))
+    friction -= float(end["floating"])
+    loads = [model.opposing_load(sign, place) for place in places(limit, other, model)]
+    loads = [load + LEAST_FRICTION * model.friction_per_load * abs(load) for load in loads]
     # A load that outweighs friction needs a brake or a rest position, so some braking is always counted.
-    slowing = min(friction + load, LONGEST_COAST * (LEAST_FRICTION * friction + load))
-    end["braking"] = model.gain * max(slowing, max(friction, LEAST_BRAKE) if brake else 0.25 * friction)
-    end["grip_s"] = BRAKE_S if brake and friction + load < LEAST_BRAKE else 0.0
+    floor = max(friction, LEAST_BRAKE) if brake else 0.25 * friction
+
+    def braking(load: float) -> float:
+        return model.gain * max(
+            min(friction + load, LONGEST_COAST * (LEAST_FRICTION * friction + load)), floor
+        )
+
+    least = min(loads[: STRETCHES // 2 + 1] if math.isfinite(limit) else loads)
+    # An arm or a spring stops the axis by its work on the way, so its mean up to the end is what counts.
+    means = [total / count for count, total in enumerate(itertools.accumulate(loads), 1)]
+    means = list(itertools.accumulate(means, min))[1:] if math.isfinite(limit) else [least] * STRETCHES
+    fill(end, brakings=[braking(mean) for mean in means], stretch=abs(limit - other) / STRETCHES)
+    # The margins are worked out with the braking from the furthest that one may reach.
+    fill(end, least_braking=braking(least), braking=braking(means[STRETCHES // 4]))
+    end["grip_s"] = BRAKE_S if brake and friction + min(loads) < LEAST_BRAKE else 0.0
 
 
 @kernel
 def room(end: Record, position: float) -> float:
     """The distance left to this end."""
     return float(end.sign * (end.limit - position))
+
+
+@kernel
+def stand_at(end: Record, position: float) -> None:
+    """Take the braking that holds from `position` on."""
+    stretches = room(end, position) / end.stretch
+    end.braking = end.brakings[int(max(stretches, 0.0)) if stretches < STRETCHES else STRETCHES - 1]
 
 
 @kernel
@@ -84,12 +111,25 @@ def load_at(end: Record, position: float) -> float:
 
 
 @kernel
+def gear_friction(end: Record, position: float) -> float:
+    """The friction that carrying the load adds."""
+    return float(end.friction_per_load * abs(load_at(end, position)))
+
+
+@kernel
+def least_resistance(end: Record, position: float) -> float:
+    """The load, with as much of its friction as is sure."""
+    return float(load_at(end, position) + LEAST_FRICTION * gear_friction(end, position))
+
+
+@kernel
 def most_acceleration(end: Record, position: float, push: float) -> float:
     """Toward this end, before viscous drag. It counts on no stiction, which a jolt can undo."""
     drive = push - clip(push, -end.dead_zone - end.floating, end.dead_zone)
     drive *= MOST_GAIN if drive > 0.0 else LEAST_GAIN
     drive -= clip(drive, 0.0, LEAST_FRICTION * end.floating)
-    return float(end.gain * (drive - load_at(end, position) - LEAST_FRICTION * (end.friction - end.floating)))
+    sliding = LEAST_FRICTION * (end.friction - end.floating)
+    return float(end.gain * (drive - least_resistance(end, position) - sliding))
 
 
 @kernel

@@ -11,10 +11,13 @@ from stiction.controller.runtime.guard.stopping import (
     END,
     MOST_GAIN,
     describe_end,
+    gear_friction,
+    least_resistance,
     load_at,
     most_acceleration,
     room,
     run_out,
+    stand_at,
 )
 from stiction.firmware_bridge.rig import RigInfo
 from stiction.kernel import bind, clip, kernel
@@ -66,15 +69,15 @@ def describe_limiter(
 ) -> None:
     band, stop_s = noise_band(resolution, model.noise), model.lag_s + 0.5 * (info.ramp_s or 0.0)
     back_emf = model.viscous if model.back_emf is None else model.back_emf
-    middle = 0.5 * sum(limits.travel or (0.0,))
-    for side, sign, limit in zip(("low", "high"), (-1, 1), limits.ends, strict=True):
-        # After a reversal friction takes its pre-sliding range to turn round, and meanwhile brakes nothing.
-        limit -= sign * (band + 2.0 * model.presliding)
-        describe_end(limiter[side]["end"], sign, limit, middle, model, limits.brake)
+    # A load goes on across its backlash, and friction brakes only once its pre-sliding range is taken up.
+    play = limiter["load"]["play"] = model.backlash + 2.0 * model.presliding
+    for side, sign in (("low", -1), ("high", 1)):
+        other, limit = limits.ends[::sign]
+        limit -= sign * (band + play)
+        describe_end(limiter[side]["end"], sign, limit, other, model, limits.brake)
         unpowered = model.with_terms(floating=max(model.floating, back_emf))
-        describe_end(limiter[side]["unpowered"], sign, limit, middle, unpowered, limits.brake)
+        describe_end(limiter[side]["unpowered"], sign, limit, other, unpowered, limits.brake)
     describe_observer(limiter["observer"], model, resolution, period_s)
-    limiter["load"]["play"] = model.backlash + 2.0 * model.presliding
     held_s = watchdog_time(info, period_s) + info.stop_delay_s + model.lag_s
     # One command may be lost, so the next has to do.
     fill(
@@ -88,12 +91,17 @@ def describe_limiter(
 
 
 @kernel
-def room_to_approach(envelope: Record, sign: float, speed: float, acceleration: float) -> float:
+def room_to_approach(
+    envelope: Record, sign: float, position: float, speed: float, acceleration: float
+) -> float:
     """What a reference needs in the direction `sign`, in case the host falls silent or the supply fails."""
     end = envelope.high if sign > 0.0 else envelope.low
     unpowered = envelope.unpowered_high if sign > 0.0 else envelope.unpowered_low
     drive = MOST_GAIN * (end.gain * envelope.reserve + end.viscous * speed + max(acceleration, 0.0))
-    speed, drive = speed + envelope.speed_noise, end.gain * end.fall + drive
+    # The command that carries a load is too much on a stronger supply.
+    carried = max(load_at(end, position), 0.0) + gear_friction(end, position)
+    surplus = MOST_GAIN * carried - max(least_resistance(end, position), 0.0)
+    speed, drive = speed + envelope.speed_noise, end.gain * (end.fall + surplus) + drive
     silent = envelope.comfort * run_out(end, speed, drive, envelope.held_s)
     return float(max(silent, run_out(unpowered, OVERSHOOT * speed, drive, envelope.reaction_s)))
 
@@ -101,7 +109,8 @@ def room_to_approach(envelope: Record, sign: float, speed: float, acceleration: 
 @kernel
 def room_to_leave(envelope: Record, end: Record, position: float, drive: float) -> float:
     """What a reference that `drive` speeds away from `end` needs there, in case the wires are swapped."""
-    push = end.breakaway - load_at(end, position) + envelope.reserve + drive / end.gain
+    starting = end.breakaway + gear_friction(end, position) - load_at(end, position)
+    push = starting + envelope.reserve + drive / end.gain
     # The commands of a tick or two are on their way before the observer sees what they do.
     acceleration = most_acceleration(end, position, max(push, 0.0))
     return float(
@@ -110,11 +119,25 @@ def room_to_leave(envelope: Record, end: Record, position: float, drive: float) 
 
 
 @kernel
-def most_braking(envelope: Record, position: float, braking: float) -> float:
-    """The most of `braking` with which a reference may come to rest at `position`."""
-    end = envelope.high if room(envelope.high, position) < room(envelope.low, position) else envelope.low
-    left = room(end, clip(position, envelope.lowest, envelope.highest))
-    while braking > end.braking and room_to_leave(envelope, end, position, braking - end.braking) > left:
+def _stand_at(envelope: Record, position: float) -> None:
+    for end in (envelope.low, envelope.high, envelope.unpowered_low, envelope.unpowered_high):
+        stand_at(end, position)
+
+
+@kernel
+def most_braking(envelope: Record, position: float, sign: float, braking: float) -> float:
+    """The most of `braking` with which a reference that moves toward `sign` may come to rest at `position`.
+
+    The command that brakes would drive it on if the wires were swapped, and back if the host fell silent.
+    """
+    ahead, behind = (envelope.high, envelope.low) if sign > 0.0 else (envelope.low, envelope.high)
+    position = clip(position, envelope.lowest, envelope.highest)
+    _stand_at(envelope, position)
+    while braking > ahead.braking and not (
+        room_to_leave(envelope, ahead, position, braking - ahead.braking) <= room(ahead, position)
+        and room_to_approach(envelope, -sign, position, 0.0, braking - ahead.braking)
+        <= room(behind, position)
+    ):
         braking *= 0.8
     return braking
 
@@ -123,7 +146,10 @@ def most_braking(envelope: Record, position: float, braking: float) -> float:
 def is_inside(envelope: Record, position: float, speed: float, acceleration: float) -> bool:
     """Whether a reference may go at `speed`, and gain `acceleration` in that direction."""
     ahead, behind = (envelope.high, envelope.low) if speed > 0.0 else (envelope.low, envelope.high)
-    if not room_to_approach(envelope, ahead.sign, abs(speed), acceleration) <= room(ahead, position):
+    _stand_at(envelope, position)
+    if not room_to_approach(envelope, ahead.sign, position, abs(speed), acceleration) <= room(
+        ahead, position
+    ):
         return False
     # From outside the working range it may always creep back in.
     left = room(behind, min(max(position, envelope.lowest), envelope.highest))
@@ -144,7 +170,7 @@ def _margins(envelope: Record, limiter: Record, chatter: float, comfort: float) 
         end = side["end"]
         place = float(end["limit"]) if math.isfinite(end["limit"]) else 0.0
         needs = (
-            bind(room_to_approach, envelope, float(end["sign"]), 0.0, 0.0)(),
+            bind(room_to_approach, envelope, float(end["sign"]), place, 0.0, 0.0)(),
             bind(room_to_leave, envelope, end, place, 0.0)(),
         )
         bands = NOISE_BANDS * comfort**2 * limiter["noise_band"] + 2.0 * end["presliding"]

@@ -67,13 +67,13 @@ def _closing_speed(distance: float, acceleration: float, period_s: float) -> flo
 
 
 @kernel
-def _braking(shaper: Record, position: float, speed: float) -> float:
+def _braking(shaper: Record, position: float, sign: float, speed: float) -> float:
     """The most deceleration at `position`: less near an end, where a hard command is a risk."""
     if not shaper.has_envelope:
         return float(shaper.acceleration)
-    drag = shaper.viscous * abs(speed)
+    drag, sign = shaper.viscous * abs(speed), math.copysign(1.0, sign)
     return float(
-        min(most_braking(shaper.envelope, position, shaper.acceleration) + drag, shaper.acceleration)
+        min(most_braking(shaper.envelope, position, sign, shaper.acceleration) + drag, shaper.acceleration)
     )
 
 
@@ -88,7 +88,7 @@ def _fastest(shaper: Record, position: float, sign: float, before: float, speed:
         left -= STAND_OFF * (envelope.highest - envelope.lowest)
     left = max(left, 0.0)
     if speed > _closing_speed(left, shaper.end_braking, period_s):
-        mean_braking = 0.5 * (shaper.end_braking + _braking(shaper, position, before))
+        mean_braking = 0.5 * (shaper.end_braking + _braking(shaper, position, sign, before))
         speed = min(speed, _closing_speed(left, mean_braking, period_s))
     if not shaper.has_envelope:
         return speed
@@ -115,7 +115,7 @@ def _possible_speed(shaper: Record, axis: int, position: float, wanted: float) -
         )
     speed = min(abs(wanted), shaper.speed_limit, before + (most if before < 0.0 else speeding))
     if abs(speed - before) > shaper.end_braking * period_s and (speed < before or before < 0.0):
-        braking = _braking(shaper, position, before) * period_s
+        braking = _braking(shaper, position, sign * math.copysign(1.0, before), before) * period_s
         speed = clip(speed, before - braking, before + braking)
     # To keep to the working range it may brake as hard as it can.
     if speed > 0.0:
@@ -155,7 +155,7 @@ def _next_position(shaper: Record, table: Floats, axis: int, position: float) ->
         return float(target)
     gap = target - position - ahead * period_s
     side = math.copysign(1.0, gap)
-    braking = min(shaper.jump_acceleration, _braking(shaper, target, 0.0))
+    braking = min(shaper.jump_acceleration, _braking(shaper, target, side, 0.0))
     closing = min(_closing_speed(abs(gap), braking, period_s), shaper.jump_speed)
     closing = min(closing, max(side * (shaper.speed[axis] - ahead), 0.0) + step)
     shaper.speed[axis] = _possible_speed(shaper, axis, position, ahead + side * closing)
@@ -192,7 +192,9 @@ def _follow_stream(shaper: Record, window: Floats, axis: int, slot: int) -> None
     trust = shaper.stream.tracks[axis].trust if shaper.source == Source.SPEED else 0.0
     gap_rate, speed_rate, acceleration_rate = _smoothing(trust, period_s)
     # Half of the braking is left for the lag of the two inner loops.
-    braking = 0.5 * min(shaper.jump_acceleration, _braking(shaper, goal if gap else position, 0.0))
+    braking = 0.5 * min(
+        shaper.jump_acceleration, _braking(shaper, goal if gap else position, gap or speed, 0.0)
+    )
     closing = math.sqrt(2.0 * braking * abs(gap) + (braking / gap_rate) ** 2) - braking / gap_rate
     catching_up = speed_rate * (slower + math.copysign(min(closing, shaper.jump_speed), gap))
     most = shaper.acceleration

@@ -184,10 +184,11 @@ def test_a_command_is_withheld_if_two_ticks_of_it_take_the_prediction_too_far(si
 
 
 @both_ways
-def test_a_command_that_opens_the_brake_is_withheld_if_the_load_could_fall_out(sign):
+@pytest.mark.parametrize("brake", [True, False])
+def test_a_command_that_cannot_hold_a_load_is_withheld_only_if_it_would_open_a_brake(sign, brake):
     _, limiter, ahead, _ = standing(sign, 0.0, motor(load=-sign * 0.2))
-    ahead.trusted.position = ahead.end.limit
-    assert call(limit_command, limiter, -sign * 0.1) == 0.0
+    ahead.trusted.position, ahead.end.has_brake = ahead.end.limit, brake
+    assert call(limit_command, limiter, -sign * 0.1) == (0.0 if brake else -sign * 0.1)
     assert call(limit_command, limiter, -sign * 0.3) == -sign * 0.3
 
 

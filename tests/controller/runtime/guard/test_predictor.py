@@ -78,6 +78,7 @@ def least_room(shaft, end, push, wanted, admitted):
 
     def is_admitted(left):
         shaft.start = shaft.position = end.limit - end.sign * left
+        shaft.kept = 1.0
         return pulse() == approx(admitted)
 
     pulse = bind(pulse_or_zero, shaft, end, push, wanted, HELD_S)
@@ -85,11 +86,11 @@ def least_room(shaft, end, push, wanted, admitted):
 
 
 @both_ways
-@pytest.mark.parametrize(("effort", "kept"), [(-0.1, 0.55), (0.1, 0.515), (0.99, 0.2035), (1.01, 0.0)])
+@pytest.mark.parametrize(("effort", "kept"), [(-0.1, 0.55), (0.1, 0.515), (0.99, 0.2035), (1.01, 0.05)])
 def test_the_harder_the_law_tries_the_more_of_the_room_it_may_use(sign, effort, kept):
-    shaft, end = setting_out(sign, motor(load=sign * 0.02), speed=1.0, credit=0.05)
-    hardest = 1.3 * (2.2 * 0.16 + 0.02) - 0.095
-    wanted = 0.05 + (effort * hardest + 0.095) / 1.3
+    shaft, end = setting_out(sign, motor(load=sign * 0.02, friction_per_load=1.0), speed=1.0, credit=0.05)
+    hardest = 1.3 * (2.2 * (0.16 + 0.02) + 0.02) - 0.11
+    wanted = 0.05 + (effort * hardest + 0.11) / 1.3
     needed = call(run_out, end, 1.0, call(most_acceleration, end, 0.0, 0.15), HELD_S)
     assert least_room(shaft, end, 0.2, wanted, 0.2) == approx(needed + kept * shaft.spare, abs=1e-5)
 
@@ -98,12 +99,12 @@ def test_the_harder_the_law_tries_the_more_of_the_room_it_may_use(sign, effort, 
 def test_a_command_too_hard_for_the_room_becomes_the_pulse_that_frees_any_shaft(sign):
     shaft, end = setting_out(sign, motor())
     needed = {
-        push: call(run_out, end, 0.0, call(most_acceleration, end, 0.0, push), HELD_S)
+        push: call(run_out, end, 0.0, call(most_acceleration, end, 0.0, push), HELD_S) + 0.05 * shaft.spare
         for push in (0.352, 0.9)
     }
     assert least_room(shaft, end, 0.9, 0.9, 0.9) == approx(needed[0.9], abs=1e-5)
     assert least_room(shaft, end, 0.9, 0.9, 0.0) == approx(needed[0.352], abs=1e-5)
-    shaft.position = end.limit - sign * 1.01 * needed[0.352]
+    put(shaft, position=end.limit - sign * 1.01 * needed[0.352], kept=1.0)
     assert call(pulse_or_zero, shaft, end, 0.9, 0.9, HELD_S) == approx(0.352)
     assert call(pulse_or_zero, shaft, end, 0.3, 0.3, HELD_S) == 0.0
 
@@ -122,14 +123,40 @@ def test_a_load_that_outweighs_friction_needs_room_to_fall_after_the_pulse(sign,
     shaft, end = setting_out(sign, motor(load=-sign * load), brake=True)
     falling = 200.0 * (load - 0.075)
     needed = call(run_out, end, 0.0, falling + 200.0 * 1.3 * 0.1 * HELD_S / 0.07, 0.07)
-    assert least_room(shaft, end, 0.1, 1.0, 0.1) == approx(needed, abs=1e-5)
+    assert least_room(shaft, end, 0.1, 1.0, 0.1) == approx(needed + 0.05 * shaft.spare, abs=1e-5)
 
 
 @both_ways
 def test_a_pulse_never_has_the_other_sign(sign):
     shaft, end = setting_out(sign, motor(load=-sign * 0.4), brake=True)
-    shaft.position = end.limit - sign * (least_room(shaft, end, 0.5, 1.0, 0.5) - 0.01)
+    shaft.spare = 0.0
+    put(shaft, position=end.limit - sign * (least_room(shaft, end, 0.5, 1.0, 0.5) - 0.01), kept=1.0)
     assert call(pulse_or_zero, shaft, end, 0.5, 1.0, HELD_S) == 0.0
+
+
+@both_ways
+def test_once_withheld_a_command_stays_so_until_the_law_tries_much_harder(sign):
+    shaft, end = setting_out(sign, motor())
+
+    def admitted(effort, position):
+        wanted = (effort * (1.3 * 0.352 - 0.075) + 0.075) / 1.3
+        return call(pulse_or_zero, put(shaft, position=sign * position), end, 0.1, wanted, HELD_S)
+
+    assert (admitted(0.2, 2.0), admitted(0.2, 3.9)) == (0.1, 0.0)
+    assert [admitted(effort, 2.0) for effort in (0.2, 0.48, 0.49)] == [0.0, 0.0, 0.1]
+    assert (admitted(1.5, 3.99), admitted(1.5, 2.0)) == (0.0, 0.0)
+    call(set_out, shaft, end, sign * 2.0, 0.0, 0.0)
+    assert admitted(0.0, 2.0) == 0.1
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("load", "speed", "push", "admitted"),
+    [(0.26, 0.0, 0.5, 0.2), (0.26, 1.0, 0.5, 0.0), (-0.26, 1.0, -0.05, -0.05)],
+)
+def test_with_no_room_left_an_arm_is_still_held_up_and_slowed(sign, load, speed, push, admitted):
+    shaft, end = setting_out(sign, motor(load=sign * load), position=4.0, speed=speed)
+    assert call(pulse_or_zero, shaft, end, push, push, HELD_S) == approx(admitted)
 
 
 def test_the_brake_is_not_counted_on_a_tick_early():
@@ -145,7 +172,10 @@ def test_a_shaft_that_moves_away_has_first_to_be_stopped(sign):
     drive(shaft, end, 0.5, 0.05)
     slowing = 200.0 * (1.3 * 0.5 - 0.075 + 2.0 * 0.16)
     assert (shaft.position, shaft.speed) == approx((sign * 2.0, -10.0 + slowing * 0.05), rel=1e-3)
-    assert call(pulse_or_zero, put(shaft, position=end.limit, speed=-10.0), end, 0.5, 0.5, HELD_S) == 0.5
+    assert (
+        call(pulse_or_zero, put(shaft, position=end.limit, speed=-10.0, spare=0.0), end, 0.5, 0.5, HELD_S)
+        == 0.5
+    )
 
 
 @both_ways

@@ -48,7 +48,7 @@ def test_a_rail_is_the_outer_two_percent(reading, sound):
         if sound:
             assert session.runner.position() == pytest.approx((reading - 5000) / 1303.8, abs=1e-3)
         else:
-            with pytest.raises(RefusedError, match=f"reads {reading}, and a healthy one never passes"):
+            with pytest.raises(RefusedError, match=f"reads {reading} counts, and a healthy one never passes"):
                 session.runner.position()
 
 

@@ -13,6 +13,7 @@ from stiction.controller.runtime.guard.stopping import (
     most_push,
     room,
     run_out,
+    stand_at,
 )
 from tests.guards import BAND, Mass, Watched, both_ways, call, loaded, motor
 
@@ -22,8 +23,9 @@ def end_of(sign, model=None, **limits):
 
 
 @both_ways
-def test_the_room_ends_one_noise_band_short_of_the_limit(sign):
-    assert call(room, end_of(sign), sign * 1.5) == approx(2.5 - BAND)
+def test_the_room_ends_short_of_the_limit_by_the_noise_the_backlash_and_the_give_of_the_contact(sign):
+    end = end_of(sign, motor(backlash=0.1, presliding=0.02))
+    assert call(room, end, sign * 1.5) == approx(2.5 - BAND - 0.1 - 2.0 * 0.02)
 
 
 @both_ways
@@ -55,8 +57,6 @@ def test_friction_that_is_all_dead_zone_still_has_a_floor(sign):
         ({"load": -0.2, "coulomb": 0.05}, True, 0.1, 0.05),  # and a brake makes up for it, a little late.
         ({"load": -0.1, "coulomb": 0.15}, True, 0.15, 0.05),
         ({"load": 0.02}, True, 0.12, 0.0),
-        ({"spring": 0.005}, False, 0.11, 0.0),  # A spring counts where it helps least, from the middle on.
-        ({"spring": -0.005}, False, 0.1 - 0.005 * (4.0 - BAND), 0.0),
     ],
 )
 def test_the_coast_is_half_as_long_again_as_on_the_friction_that_brakes(
@@ -132,10 +132,34 @@ def test_on_an_endless_axis_a_spring_counts_as_at_zero(sign):
 
 
 @both_ways
-@pytest.mark.parametrize("position", [(-4.0, 4.0), "none"])
-def test_an_arm_brakes_as_where_its_weight_helps_the_motion_most(sign, position):
-    arm = motor(gravity=0.03, gravity_rate=0.5 * math.pi, gravity_phase_rad=0.0)
-    assert end_of(sign, arm, position=position).braking == approx(200.0 * 1.5 * (0.075 - 0.03), rel=1e-4)
+def test_an_endless_arm_brakes_as_where_its_weight_helps_the_motion_most(sign):
+    end = end_of(sign, motor(gravity=0.03, gravity_rate=0.5 * math.pi), position="none")
+    call(stand_at, end, 1.0)
+    assert end.braking == end.least_braking == approx(200.0 * 1.5 * (0.075 - 0.03), rel=1e-4)
+
+
+@both_ways
+@pytest.mark.parametrize("position", [-5.0, -3.0, 0.0, 2.0, 3.9, 4.5])
+def test_an_arm_brakes_by_the_mean_of_its_weight_up_to_the_end(sign, position):
+    end = end_of(sign, motor(gravity=0.05, gravity_rate=0.3))
+    call(stand_at, end, sign * position)
+    weight = 0.05 * np.sin(0.3 * np.linspace(np.clip(position, -4.0, 4.0), 4.0)).mean()
+    assert 0.0 <= 0.1 + weight - end.braking / 200.0 + 1e-5 < 0.001
+    assert end.least_braking == approx(20.0, rel=1e-3)
+
+
+@both_ways
+def test_a_load_that_eases_toward_the_end_counts_as_it_is_there(sign):
+    end = end_of(sign, motor(load=sign * 0.05, spring=-0.01))
+    call(stand_at, end, -sign * 3.0)
+    assert end.braking == approx(200.0 * (0.1 + 0.01), rel=0.01)
+
+
+@both_ways
+def test_a_gear_that_locks_itself_holds_its_load(sign):
+    worm = end_of(sign, motor(load=-sign * 0.2, friction_per_load=1.4))
+    assert call(most_acceleration, worm, 0.0, 0.0) == approx(200.0 * (0.2 - 0.75 * (0.1 + 0.28)))
+    assert worm.braking == approx(200.0 * (0.1 - 0.2 + 0.75 * 0.28))
 
 
 @both_ways

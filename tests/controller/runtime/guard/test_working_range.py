@@ -46,8 +46,10 @@ def ends_of(envelope, sign):
 
 def margin(envelope, end, presliding=0.0):
     place = end.limit if math.isfinite(end.limit) else 0.0
+    for one in (end, envelope.unpowered_high if end.sign > 0 else envelope.unpowered_low):
+        one.braking = one.brakings[16]  # From a quarter of the travel.
     needs = (
-        call(ranges.room_to_approach, envelope, end.sign, 0.0, 0.0),
+        call(ranges.room_to_approach, envelope, end.sign, place, 0.0, 0.0),
         call(ranges.room_to_leave, envelope, end, place, 0.0),
     )
     return 1.15 * max(needs) + 8.0 * envelope.comfort**2 * BAND + 2.0 * presliding
@@ -74,17 +76,30 @@ def test_the_reserve_covers_feedback_and_noise(noise, gains, chatter):
 def test_an_approach_needs_room_for_its_command_to_stand_until_the_watchdog(sign, acceleration, counted):
     envelope, _ = envelope_of(loaded(sign))
     end, drive = ends_of(envelope, sign)[0], 1.3 * (200.0 * envelope.reserve + 2.0 * 3.0 + counted)
-    needed = call(run_out, end, 3.0 + envelope.speed_noise, drive + 200.0 * 0.068, 0.105)
-    assert call(ranges.room_to_approach, envelope, sign, 3.0, acceleration) == approx(
+    needed = call(run_out, end, 3.0 + envelope.speed_noise, drive + 200.0 * (0.068 + 0.3 * 0.02), 0.105)
+    assert call(ranges.room_to_approach, envelope, sign, sign * 2.0, 3.0, acceleration) == approx(
         envelope.comfort * needed
     )
 
 
 @both_ways
+@pytest.mark.parametrize(("load", "surplus"), [(0.2, 1.3 * 0.3 - 0.275), (-0.02, 1.3 * 0.01)])
+def test_a_load_and_its_gear_friction_need_room_for_a_stronger_supply(sign, load, surplus):
+    envelope, _ = envelope_of(motor(load=sign * load, friction_per_load=0.5), position=(-40.0, 40.0))
+    end = ends_of(envelope, sign)[0]
+    drive = 200.0 * (1.3 * envelope.reserve + end.fall + surplus)
+    needed = call(run_out, end, envelope.speed_noise, drive, 0.105)
+    assert call(ranges.room_to_approach, envelope, sign, 0.0, 0.0, 0.0) == approx(1.7 * needed)
+
+
+@both_ways
 @pytest.mark.parametrize(("load", "drive"), [(0.02, 20.0), (0.5, 0.0), (-0.2, -100.0)])
 def test_leaving_needs_room_for_its_command_to_act_the_wrong_way(sign, load, drive):
-    envelope, _ = envelope_of(motor(load=sign * load), position=(-40.0, 40.0))
-    end, push = ends_of(envelope, sign)[0], max(0.16 - load + envelope.reserve + drive / 200.0, 0.0)
+    envelope, _ = envelope_of(motor(load=sign * load, friction_per_load=0.5), position=(-40.0, 40.0))
+    end, push = (
+        ends_of(envelope, sign)[0],
+        max(0.16 + 0.5 * abs(load) - load + envelope.reserve + drive / 200.0, 0.0),
+    )
     needed = call(run_out, end, envelope.speed_noise, call(most_acceleration, end, 0.0, push), 1.5 * 0.025)
     assert call(ranges.room_to_leave, envelope, end, 0.0, drive) == approx(1.7 * needed)
 
@@ -136,13 +151,13 @@ def test_a_travel_with_no_room_to_stop_is_refused(travel):
 
 @both_ways
 def test_a_reference_may_go_as_fast_as_the_room_ahead_allows(sign):
-    envelope, _ = envelope_of(loaded(sign))
+    envelope, _ = envelope_of(loaded(sign, spring=0.0))
     for speed in (0.5, 3.0):
         furthest = threshold(
             lambda at, speed=speed: call(ranges.is_inside, envelope, sign * at, sign * speed, 5.0), -1.0, 4.0
         )
         assert 4.0 - BAND - furthest == approx(
-            call(ranges.room_to_approach, envelope, sign, speed, 5.0), abs=1e-5
+            call(ranges.room_to_approach, envelope, sign, sign * furthest, speed, 5.0), abs=1e-5
         )
     assert not call(ranges.is_inside, envelope, 0.0, math.nan, 0.0)
 
@@ -168,16 +183,45 @@ def test_it_may_speed_away_from_an_end_as_hard_as_the_room_behind_allows(sign, p
 @both_ways
 @pytest.mark.parametrize("position", [3.3, 3.99])
 def test_it_brakes_at_an_end_no_harder_than_it_could_leave(sign, position):
-    envelope, _ = envelope_of()
-    end, left = ends_of(envelope, sign)[0], 4.0 - BAND - min(position, envelope.highest)
+    envelope, _ = envelope_of(position=(-40.0, 4.0) if sign > 0 else (-4.0, 40.0))
+    end, left = (
+        ends_of(envelope, sign)[0],
+        4.0 - BAND - min(position, envelope.highest if sign > 0 else -envelope.lowest),
+    )
     most = (
         threshold(lambda drive: call(ranges.room_to_leave, envelope, end, 0.0, drive) <= left, 0.0, 200.0)
         + 20.0
     )
-    assert call(ranges.most_braking, envelope, sign * position, 0.999 * most) == 0.999 * most
-    assert call(ranges.most_braking, envelope, sign * position, 1.001 * most) == approx(0.8 * 1.001 * most)
+    assert call(ranges.most_braking, envelope, sign * position, sign, 0.999 * most) == 0.999 * most
+    assert call(ranges.most_braking, envelope, sign * position, sign, 1.001 * most) == approx(
+        0.8 * 1.001 * most
+    )
     envelope.reserve = 10.0  # Friction alone may always stop it.
-    assert call(ranges.most_braking, envelope, sign * position, 25.0) == 20.0
+    assert call(ranges.most_braking, envelope, sign * position, sign, 25.0) == 20.0
+
+
+@both_ways
+def test_a_command_that_brakes_leaves_room_behind_in_case_it_stands(sign):
+    envelope, _ = envelope_of()
+    back = threshold(
+        lambda drive: call(ranges.room_to_approach, envelope, -sign, -sign * 2.0, 0.0, drive) <= 2.0 - BAND,
+        0.0,
+        200.0,
+    )
+    most = 20.0 + back
+    assert call(ranges.most_braking, envelope, -sign * 2.0, sign, 0.999 * most) == 0.999 * most
+    assert call(ranges.most_braking, envelope, -sign * 2.0, sign, 1.001 * most) == approx(0.8 * 1.001 * most)
+
+
+@both_ways
+def test_a_reference_counts_on_the_spring_that_lies_ahead_of_it(sign):
+    def fastest(model, position):
+        inside = bind(ranges.is_inside, envelope_of(model)[0], then=(0.0, 0.0, 0.0))
+        return threshold(lambda speed: inside(sign * position, sign * speed, 0.0), 0.1, 50.0)
+
+    spring, level = motor(spring=0.02), motor(load=sign * 0.02 * 3.0)
+    assert fastest(spring, 2.0) == approx(fastest(level, 2.0), rel=0.03)
+    assert fastest(spring, -3.9) == approx(fastest(motor(), -3.9), rel=0.03)
 
 
 @pytest.mark.parametrize(
@@ -198,7 +242,7 @@ def test_chatter_may_cost_a_fifth_of_the_travel_or_double_the_margins(model, tra
 @pytest.mark.parametrize(("acceleration", "counted"), [(10.0, 10.0), (-10.0, 0.0)])
 @pytest.mark.parametrize("scale", [1.0, 0.01])
 def test_a_reference_leaves_room_to_coast_without_back_emf(sign, acceleration, counted, scale):
-    model = motor(gain=200.0 * scale, viscous=20.0, back_emf=None, load=0.01)
+    model = motor(gain=200.0 * scale, viscous=20.0, back_emf=None, load=-sign * 0.01)
     envelope, limiter = envelope_of(model, position=(-40.0, 40.0))
     unpowered, speed = (limiter.high if sign > 0 else limiter.low).unpowered, 20.0 * scale
     inside = bind(ranges.is_inside, envelope, then=(0.0, 0.0, 0.0))
