@@ -90,7 +90,7 @@ def _move_rigid(body: Record, torque: float, viscous: float, step_s: float) -> N
         direction = math.copysign(1.0, speed if speed != 0.0 else torque)
         midway = speed + 0.5 * step_s * body.acceleration if abs(speed) > body.stick_speed else 0.0
         net = torque - direction * sliding_level(body, direction, midway) - viscous * speed
-        acceleration = net / (body.inertia + _lean(viscous * step_s / body.inertia) * viscous * step_s)
+        acceleration = net / (body.inertia + _theta(viscous * step_s / body.inertia) * viscous * step_s)
         if direction * (speed + acceleration * step_s) > 0.0:
             body.position += (speed + 0.5 * acceleration * step_s) * step_s
             body.speed = speed + acceleration * step_s
@@ -103,8 +103,8 @@ def _move_rigid(body: Record, torque: float, viscous: float, step_s: float) -> N
 
 
 @kernel
-def _lean(stiffness: float) -> float:
-    """Where in a step to weigh a term: midway for accuracy, but late if it is stiff and would ring."""
+def _theta(stiffness: float) -> float:
+    """The theta method's weight: midway through a step for accuracy, but late for a term that would ring."""
     return 0.5 if stiffness < 0.5 else 1.0 - 0.25 / stiffness
 
 
@@ -115,23 +115,25 @@ def _move_elastic(body: Record, torque: float, viscous: float, step_s: float) ->
     level = sliding_level(body, midway, midway)
     slips = abs(midway) * step_s * body.stiffness / level  # Pre-sliding travels in this step.
     ringing = body.stiffness * step_s * (step_s + body.damping_s) / body.inertia
-    lean = _lean(viscous * step_s / body.inertia + (ringing if slips < 1.0 else 0.0))
-    momentum = body.inertia / (lean * step_s)
+    theta = _theta(viscous * step_s / body.inertia + (ringing if slips < 1.0 else 0.0))
+    momentum = body.inertia / (theta * step_s)
     drag, push = momentum + viscous, torque + momentum * body.speed
     if body.contact == Contact.SLIDERS:
-        mean_speed = _solve_sliders(body, drag, push, midway, lean, step_s)
+        mean_speed = _solve_sliders(body, drag, push, midway, theta, step_s)
     else:
         direction = math.copysign(1.0, push - body.bristle_force)
         if (direction > 0) != (midway > 0):
             level = sliding_level(body, direction, midway)
-        mean_speed = _solve_bristles(body, drag, push, direction, level, _lean(0.5 * slips + ringing), step_s)
+        mean_speed = _solve_bristles(
+            body, drag, push, direction, level, _theta(0.5 * slips + ringing), step_s
+        )
     body.position += mean_speed * step_s
-    body.speed += (mean_speed - body.speed) / lean
+    body.speed += (mean_speed - body.speed) / theta
 
 
 @kernel
 def _solve_bristles(
-    body: Record, drag: float, push: float, direction: float, level: float, lean: float, step_s: float
+    body: Record, drag: float, push: float, direction: float, level: float, theta: float, step_s: float
 ) -> float:
     """LuGre: `df/dq = stiffness*(1 - sign(v)*f/level)`, and friction is `f + damping_s*df/dt`.
 
@@ -139,9 +141,9 @@ def _solve_bristles(
     """
     force = direction * body.bristle_force
     reach = body.stiffness * step_s / level
-    rise, fade = reach * (level - force), lean * reach
+    rise, fade = reach * (level - force), theta * reach
     surplus = direction * push - force
-    linear = drag + (lean + body.damping_s / step_s) * rise - surplus * fade
+    linear = drag + (theta + body.damping_s / step_s) * rise - surplus * fade
     root = math.sqrt(linear * linear + 4.0 * drag * fade * surplus)
     speed: float = 2.0 * surplus / (linear + root) if linear > 0.0 else (root - linear) / (2.0 * drag * fade)
     body.bristle_force += direction * rise * speed / (1.0 + fade * speed)
@@ -150,7 +152,7 @@ def _solve_bristles(
 
 @kernel
 def _solve_sliders(
-    body: Record, drag: float, push: float, midway: float, lean: float, step_s: float
+    body: Record, drag: float, push: float, midway: float, theta: float, step_s: float
 ) -> float:
     """Maxwell-slip: springs in parallel, each slipping at its share of the Stribeck curve.
 
@@ -164,7 +166,7 @@ def _solve_sliders(
         element.force = clip(element.force, low, high)
         push -= element.force
     direction, limit = (1.0, high) if push > 0.0 else (-1.0, low)
-    weight = lean + body.damping_s / step_s
+    weight = theta + body.damping_s / step_s
     speed, slipping_before = 0.0, -1
     for _ in range(ELEMENTS + 1):
         slope, surplus, slipping = drag, abs(push), 0
