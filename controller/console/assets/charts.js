@@ -11,7 +11,8 @@ function seriesOptions({ colour, style, tick_style }) {
   style = style === "ranges" ? tick_style : style;
   return {
     stroke: () => visible(colour) + (style === "wide" ? "90" : ""),
-    width: { wide: 3.5, solid: 1.25 }[style] ?? 1.5,
+    // Without a graphics card, a noisy line is drawn several times faster if it is one pixel wide.
+    width: { wide: 3.5, solid: 1 }[style] ?? 1.5,
     dash: style === "dashed" ? [6 * uPlot.pxRatio, 4 * uPlot.pxRatio] : [],
     points: { show: false },
     pxAlign: false,

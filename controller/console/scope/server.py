@@ -21,7 +21,7 @@ MAX_PAGES = 32
 # A page that leaves the network says no goodbye, and is dropped when it answers no ping.
 _PING_S = 20.0
 _GOODBYE_S = 0.25
-_FRAME_S = 0.02  # No page gets frames faster than this.
+_FRAME_S = 1 / 60  # No page gets frames faster than a screen shows them.
 
 _ASSETS = (
     "uPlot.iife.min.js",
