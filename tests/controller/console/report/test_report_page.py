@@ -260,7 +260,7 @@ def test_a_served_rigs_fault_comes_before_its_shutdown_with_its_signal_and_limit
         assert (
             page.inner_text("#conclusion") == f"The motor was cut at {time_s:.2f} s by fault 11, link_lost."
         )
-        assert page.locator(".alert").first.inner_text() == f"At {time_s:.2f} s: {cause}"
+        assert page.locator(".alert").first.inner_text() == f"At {time_s:.2f} s: {cause}".replace("`", "")
         drawn = page.evaluate("views.get('fault1').charts[0].spec")
         assert [drawn["levels"][0]["value"], drawn["marks"][0]["start"]] == [limit, time_s]
         assert int(read(page, chart("fault1", 0), 0.995).split()[-1]) > limit
