@@ -214,6 +214,8 @@ class Session:
         else:
             path, default_s = build_path(rig_file, reference, columns, speed_mode, runner.position(), model)
         duration_s = duration_s or default_s
+        if isinstance(made, OpenLoop):
+            made.end_at(duration_s)
         return Job(
             law=made,
             limits=rig_file.limits,

@@ -8,9 +8,16 @@ import pytest
 from click.testing import CliRunner
 
 from stiction.controller.console.main import main
+from stiction.controller.laws.classic.open_loop import OpenLoop
+from stiction.controller.runtime.clock import VirtualClock
+from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.recording import Recording
+from stiction.controller.runtime.reference import path
+from stiction.controller.supervisor import assemble
 from stiction.controller.supervisor.rigfile import load_rig
+from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.controller.tools.replay import replay
+from stiction.hil.scenario import parse_fault
 from stiction.storage import state_folder
 
 
@@ -63,6 +70,23 @@ def test_the_limiter_keeps_a_long_step_inside_the_travel_and_the_run_says_so():
     assert 5.0 < rows["position"][:, 0].max() < 6.0
     assert f"cut the signal on {figures['limited_ticks']} ticks" in result.stderr
     assert rows["time_s"][rows["limited"] == 1][0] == figures["first_limited_s"] > 0.5
+
+
+@pytest.mark.parametrize("fault", [None, "encoder-dead:at=0"])
+def test_a_step_that_moves_nothing_loses_the_origin_only_if_the_encoder_is_dead(fault):
+    """The guard cuts a step that is short of breakaway, as it cannot see that the shaft is still."""
+    rig, clock = load_rig("gearmotor"), VirtualClock()
+    tuning, faults = load_tuning(rig), [parse_fault(fault)] if fault else []
+    with assemble.open_loop(rig, assemble.build_rig(rig, clock, faults), clock) as loop:
+        law = assemble.build_law(rig, OpenLoop, resolution=loop.resolution, model=tuning.model)
+        law.end_at(12.0)
+        signal = path.Path(table=np.full((1300, 1), 0.06))
+        job = Job(law=law, limits=rig.limits, signal=signal, model=tuning.model, duration_s=12.0)
+        rows = loop.run(job).rows
+        assert rows["limited"][1100:1200].any()
+        assert rows["command"][1201:].min() < 0.0
+        assert loop.core["guard"]["count_in_doubt"] == bool(fault)
+        assert np.abs(rows["position"]).max() < 0.1
 
 
 def test_a_hard_push_against_the_end_stops_the_run_and_says_that_it_may_be_no_jam():
