@@ -15,9 +15,8 @@ from stiction.controller.commission.measuring.experiments import DEFAULT, EXPERI
 from stiction.controller.commission.measuring.lab import Lab
 from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.laws.interface import LawSetup
-from stiction.controller.model.physical import Physical
+from stiction.controller.model.physical import Motor, Physical, physical
 from stiction.errors import StictionError
-from stiction.sim.motor_settings import VoltageDrive
 from tests.benchmarks.fleet import PERIOD_S
 from tests.benchmarks.hardware import draw_hardware
 from tests.benchmarks.truth import Truth, Witness
@@ -25,41 +24,45 @@ from tests.benchmarks.tuning import tune_fleet_rig
 
 
 def score(truth, row, true, load):
-    """The error of `row` as a share of the friction, and whether its interval holds the command `true`.
+    """The error of `row` and half of its interval, in per cent of the friction.
 
     The load that `measure` took out is put back, since no experiment tells it from a difference between
     the two directions.
     """
-    error = (row["friction"] + row["load"] - true) / (true - load / truth.full)
-    half = (row["high"] - row["low"]) / 2 / abs(true - load / truth.full)
-    return 100 * error, 100 * half
+    friction = true - (load if truth.lab.physical else load / truth.full)
+    return 100 * (row["friction"] + row["load"] - true) / friction, 50 * (row["high"] - row["low"]) / abs(
+        friction
+    )
 
 
 def judge_friction(name, found, truth, lab):
-    across, drive, scores = lab.centre + lab.span * np.linspace(-0.5, 0.5, 2001), truth.plant.drive, []
-    back_emf = drive.torque_constant**2 / drive.resistance_ohm if isinstance(drive, VoltageDrive) else 0.0
+    across, scores = lab.centre + lab.span * np.linspace(-0.5, 0.5, 2001), []
     trials = iter(found.tables.get("breakaway_trials", ()))  # They are in the order of the rows.
     for row in found.tables[name] + found.tables.get(f"{name}_rest", []):
         speed = row.get("speed", 0.0)
         way, position = math.copysign(1.0, speed or row["friction"]), row.get("position", across)
         friction, load = truth.torques(position, way, speed, row.get("rest_s", 0.0))
         if speed:
-            actual = truth.command(sum(truth.torques(position, way, speed, creeps=True)), speed)
+            actual = truth.reported(sum(truth.torques(position, way, speed, creeps=True)), speed)
         else:
             actual = np.mean([truth.peak(next(trials)["time_s"], way) for _ in range(row["trials"])])
-        seen = row["friction"] + row["load"]
-        torque = Physical("N m", truth.full, back_emf, 1.0).torque(seen, speed, lab.model.dead_zone)
-        nominal = score(truth, row, truth.command(friction + load, speed), load)
-        scores.append((*score(truth, row, actual, load), *nominal, 100 * ((torque - load) / friction - 1)))
-    error, half, nominal, nominal_half, torque = np.reshape(scores, (-1, 5)).T
-    return {
+        nominal = truth.reported(friction + load, speed)
+        scores.append((*score(truth, row, actual, load), *score(truth, row, nominal, load)))
+    error, half, nominal, nominal_half = np.reshape(scores, (-1, 4)).T
+    figures = {
         f"{name}, %": error,
         f"{name} half interval, %": half,
         f"{name} holds": np.abs(error) <= half,
         f"nominal {name}, %": nominal,
         f"nominal {name} holds": np.abs(nominal) <= nominal_half,
-        f"nominal {name} with [motor], %": torque,
     }
+    if name == "breakaway":
+        kind = "simple" if truth.has_one_breakaway() else "other"
+        figures |= {
+            f"{kind} rigs: nominal {label}": figures[f"nominal {label}"]
+            for label in ("breakaway, %", "breakaway holds")
+        }
+    return figures
 
 
 def judge_response(found, truth, lab):
@@ -87,16 +90,25 @@ def judge(name, found, truth, lab):
     """Lists of figures, by their label."""
     if name in ("curve", "breakaway"):
         return judge_friction(name, found, truth, lab)
-    if name == "presliding" and truth.plant.friction.law == "lugre" and "lugre_stiffness" in found.parameters:
-        seen, true = found.parameters["lugre_stiffness"], truth.plant.friction.stiffness / truth.full
+    if name == "presliding" and "lugre_stiffness" in found.parameters:
+        seen, true = found.parameters["lugre_stiffness"], truth.plant.friction.stiffness or math.inf
+        true /= 1.0 if lab.physical else truth.full
         holds = seen["low"] <= true <= seen["high"]
         return {"stiffness, %": [100 * (seen["value"] / true - 1)], "stiffness holds": [holds]}
     return judge_response(found, truth, lab) if name == "response" and found.tables else {}
 
 
-def measure_rig(rig, names):
-    tuning = tune_fleet_rig(rig)
-    with Witness(rig) as runner:
+def motor_table(rig):
+    """As the motor's data sheet would give it."""
+    drive = rig.plant.drive
+    given = {name: getattr(drive, name, None) for name in Motor.__struct_fields__}
+    return physical(Motor(**given), rig.unit)
+
+
+def measure_rig(rig, names, motor=None, tuning=None):
+    """`motor` is "current" or "command" for a [motor] table, with or without a measured current."""
+    tuning = tuning or tune_fleet_rig(rig)
+    with Witness(rig, current=motor != "command") as runner:
         setup = LawSetup(
             period_s=PERIOD_S,
             resolution=runner.resolution,
@@ -105,7 +117,9 @@ def measure_rig(rig, names):
             model=tuning.model,
             gains=tuning.gains,
         )
-        lab = Lab(runner, rig.limits, Adaptive(setup), Physical(), rig.unit, rig.turn)
+        lab = Lab(
+            runner, rig.limits, Adaptive(setup), motor_table(rig) if motor else Physical(), rig.unit, rig.turn
+        )
         figures, expected_s = {}, sum(EXPERIMENTS[name][1](lab) for name in names)
         for name in names:
             runner.history.clear()
@@ -118,15 +132,14 @@ def measure_rig(rig, names):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=DEFAULT)
-    parser.add_argument("--first", type=int, help="By default, that of the published figures.")
+    parser.add_argument("--first", type=int, default=82000)
     parser.add_argument("--rigs", type=int, default=100)
+    parser.add_argument("--motor", choices=("current", "command"), help="Score torques worked out from this.")
     asked, by_rig, failures = parser.parse_args(), collections.defaultdict(list), 0
-    published = 63000 if "presliding" in asked.names else 62000
-    first = published if asked.first is None else asked.first
-    for seed in range(first, first + asked.rigs):
+    for seed in range(asked.first, asked.first + asked.rigs):
         rig, shown = draw_hardware(seed), []
         try:
-            figures = measure_rig(rig, asked.names)
+            figures = measure_rig(rig, asked.names, asked.motor)
         except StictionError as error:
             figures, shown, failures = {}, [str(error)], failures + 1
         for label, values in figures.items():

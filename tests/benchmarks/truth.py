@@ -23,8 +23,8 @@ from tests.benchmarks.tuning import Watched
 class Witness(Watched):
     """It notes the plant's state after each job, and its resistance in each tick of a push."""
 
-    def __init__(self, rig):
-        super().__init__(rig)
+    def __init__(self, rig, current=True):
+        super().__init__(rig, current=current)
         self.history, self.pushes, self.ticks = [], [], 0
 
     def run(self, job, watch=None):
@@ -115,10 +115,25 @@ class Truth:
         current = bind(mean_current, bridge, then=(0.0, 0.0, 0.0))
         return brentq(lambda duty: current(sign * duty, speed, 0.0) * sign - torque / self.full, -1.5, 1.5)
 
+    def reported(self, torque, speed, warmth=None):
+        """`torque` in the terms that `measure` uses on this rig."""
+        return torque if self.lab.physical else self.command(torque, speed, warmth)
+
+    def has_one_breakaway(self):
+        """Whether the settings fix the breakaway, whatever the push and wherever the axis came to rest.
+
+        They do not where a load sticks apart from the motor, where cogging is finer than the encoder or the
+        contact's own travel, or where an elastic contact loses its grip as it gives.
+        """
+        friction = self.plant.friction
+        gives = np.mean(friction.coulomb) / (friction.stiffness or math.inf)
+        fine = any(wave.period < 10 * max(self.lab.noise_band, gives) for wave in self.plant.cogging)
+        return not (self.plant.coupling or fine or (gives and (friction.dwell or friction.creep_s)))
+
     def peak(self, time_s, way):
-        """The most that the plant resisted the push which was under way then, as a command at rest."""
+        """The most that the plant resisted the push which was under way then."""
         _, resisted, warmth = [push for push in self.pushes if push[0] <= time_s][-1]
-        return self.command(way * (way * resisted).max(), 0.0, warmth)
+        return self.reported(way * (way * resisted).max(), 0.0, warmth)
 
     def nominal_response(self, hertz):
         """With any backlash closed. The bridge's losses and the slope of the friction are left out."""

@@ -10,6 +10,7 @@ from scipy.signal.windows import hann
 from scipy.special import stdtrit
 
 from stiction.controller.commission.measuring.lab import Lab, Measured, interval, mean, widened
+from stiction.controller.commission.measuring.losses import losses
 from stiction.controller.commission.measuring.release import dead_zone, release, sliding_distance
 from stiction.controller.model.linear import plant_fraction
 from stiction.controller.model.tuning import MotorModel
@@ -43,6 +44,8 @@ class Trial(NamedTuple):
     shared_error: float  # How far `push` may be off in a way that a repeat would share.
     rate: float  # At which the push grew, in each second.
     last_push: float  # When the axis had gone far enough to count as sliding.
+    torque: float  # That the whole command should have given just before the axis broke away,
+    current_a: float  # and the current then.
 
 
 def _onset(lab: Lab, position: Floats, command: Floats) -> int:
@@ -66,7 +69,6 @@ def _onset(lab: Lab, position: Floats, command: Floats) -> int:
 def _peak_friction(lab: Lab, position: Floats, command: Floats) -> tuple[float, float]:
     """The most of the command that inertia and drag do not explain, and the noise in that."""
     model, period_s, ticks = lab.model, lab.period_s, np.arange(len(position))
-    acting = np.interp(ticks - 0.5 - model.lag_s / period_s, ticks, command)
     scatter = max(model.noise, lab.setup.resolution / math.sqrt(12))
     for size in np.unique(np.geomspace(5, max(len(ticks) // 2, 5), 12).astype(int)):
         weights = hann(size)
@@ -76,7 +78,7 @@ def _peak_friction(lab: Lab, position: Floats, command: Floats) -> tuple[float, 
         motion -= model.drag * np.convolve(weights, [0.5, 0, -0.5], "same") / period_s
         if (noise := scatter * float(np.linalg.norm(motion))) < PEAK_NOISE * command.max():
             break
-    return float(np.max(np.correlate(acting, weights) - np.correlate(position, motion))), noise
+    return float(np.max(np.correlate(lab.acting(command), weights) - np.correlate(position, motion))), noise
 
 
 @dataclass
@@ -144,6 +146,7 @@ class _Ramps:
                 # a gradual one, and rounds a sharp one off. Neither tells one tick from the next.
                 peak, noise = _peak_friction(lab, position[start:], push[start:])
                 rate = (push[onset] - lost) / ramp["growth_s"]
+                before_onset = slice(onset - lab.ticks(0.1 * ramp_s), onset)
                 self.latest[way] = Trial(
                     time_s=run.time_s[onset],
                     position=run.position[onset],
@@ -152,6 +155,8 @@ class _Ramps:
                     shared_error=abs(push[onset] - peak) / 2 + 2.0 * noise + rate * lab.period_s,
                     rate=rate,
                     last_push=push.max(),
+                    torque=lab.torque(run.command[before_onset] + lab.load(place)).mean(),
+                    current_a=abs(run.current_a[1:][before_onset].mean()),
                 )
                 return self.latest[way]
         return None
@@ -198,12 +203,17 @@ def _describe(lab: Lab, trials: dict[Point, list[Trial]], rested: list[Point]) -
     scatter = math.sqrt(sum(np.sum((some / some.mean() - 1) ** 2) for some in pushes) / freedom)
     full, usual = lab.physical.full, {point: Trial(*np.mean(made, axis=0)) for point, made in trials.items()}
 
-    def row(trial: Trial, way: float, half: float) -> dict[str, Any]:
-        level = lab.torque(way * trial.push)
+    torques, currents_a = np.array([(one.torque, one.current_a) for one in usual.values()]).T
+    loss = losses(lab, torques, currents_a)
+    lost, loss_error = dict(zip(usual, loss.lost, strict=True)), float(np.median(loss.error))
+    found.notes += loss.notes
+
+    def row(point: Point, trial: Trial, half: float) -> dict[str, Any]:
+        level = lab.torque(point.way * trial.push) - lost[point]
         return {
             "position": trial.position,
             "rest_s": trial.rest_s,
-            **interval("friction", widened(np.full(3, level), full * half)),
+            **interval("friction", widened(np.full(3, level), math.hypot(full * half, loss_error))),
             "load": full * lab.load(trial.position),
             "push_rate": full * trial.rate,
         }
@@ -214,14 +224,14 @@ def _describe(lab: Lab, trials: dict[Point, list[Trial]], rested: list[Point]) -
             stdtrit(freedom, 0.975) * scatter * trial.push / math.sqrt(len(made)), trial.shared_error
         )
         table = found.tables["breakaway_rest" if point in rested else "breakaway"]
-        table.append(row(trial, point.way, half) | {"trials": len(made)})
+        table.append(row(point, trial, half) | {"trials": len(made)})
         found.tables["breakaway_trials"] += [
-            {"time_s": one.time_s, **row(one, point.way, one.shared_error)} for one in made
+            {"time_s": one.time_s, **row(point, one, one.shared_error)} for one in made
         ]
     for name, way in (("breakaway_forward", 1.0), ("breakaway_backward", -1.0)):
-        along = [trial for point, trial in usual.items() if point.way == way and point not in rested]
+        along = [point for point in usual if point.way == way and point not in rested]
         if len(along) > 2:
-            level = mean([lab.torque(one.push) for one in along])
-            shared_error = full * np.mean([one.shared_error for one in along])
+            level = mean([lab.torque(usual[one].push) - way * lost[one] for one in along])
+            shared_error = math.hypot(full * np.mean([usual[one].shared_error for one in along]), loss_error)
             found.state({name: lab.physical.unit}, widened(level, shared_error)[None])
     return found

@@ -15,12 +15,14 @@ from stiction.controller.commission.measuring.lab import (
     mean,
     widened,
 )
+from stiction.controller.commission.measuring.losses import losses, measured_torque
 from stiction.records import Floats
 
 SPEEDS, FEWEST_SPEEDS = 9, 4  # Each way. A slow rig gets as many as fit into the time.
 ALLOWED_S = 200.0
 PLACES = 4  # In each of two rounds.
 UNEVEN = (0.02, -0.09, 0.11, -0.04)  # Each is this share of a gap aside, so no ripple keeps in step.
+SHIFTED = math.sqrt(2.0) - 1.0  # The second round lies this share of a place further on, for the same reason.
 AVERAGED_S = 0.6
 WARM_UP_S = 300.0
 
@@ -41,7 +43,7 @@ def _sweep(lab: Lab, speed: float, shift: float) -> Sweep:
         for further in np.diff(aside):
             legs += [lab.leg(way * (gap + further), fastest), legs[0]]
             firsts.append(firsts[-1] + legs[-2][1] + lead + counted)
-        before = (lead + counted / 2) * size * lab.period_s - cell * (0.25 + 0.5 * shift) - aside[0]
+        before = (lead + counted / 2) * size * lab.period_s - cell * (0.3 + SHIFTED * shift) - aside[0]
     else:
         run_up_s = min(lab.settle_s, 0.15 * lab.room / size - lab.ramp_s(size) / 2)
         lead, counted = lab.ticks(lab.ramp_s(size) + max(run_up_s, 0.0)), max(lab.ticks(cell / size), 4)
@@ -52,20 +54,19 @@ def _sweep(lab: Lab, speed: float, shift: float) -> Sweep:
 
 
 def _steady(lab: Lab, samples: Samples, stretch: slice) -> tuple[float, ...]:
-    """Over `stretch`: the speed, friction and load, whether the axis slid throughout, and the current."""
+    """Over `stretch`: the speed, friction and load, whether it slid, the motor's torque, and the current."""
     position, command = samples.position[stretch], samples.command[stretch][:-1]
     steps, weights = np.diff(position) / lab.period_s, tukey(len(command) + 2, 0.4)[1:-1]
     weights /= weights.sum()
     speed, load = weights @ steps, lab.physical.full * lab.load(position)
     # By parts, so that the position is differenced only once.
     acceleration = -np.gradient(np.pad(weights, 1), lab.period_s) @ np.pad(steps - speed, 1)
-    friction = (
-        weights @ lab.torque(command, speed) - lab.physical.full * lab.model.inertia * acceleration - load
-    )
+    torque = weights @ lab.torque(command, speed)
+    friction = torque - lab.physical.full * lab.model.inertia * acceleration - load
     asked = np.diff(samples.reference[stretch]).mean()
     apart = max(math.ceil(2.0 * lab.noise_band / (abs(asked) or 1e-300)), 3)
     slid = ((position[apart:] - position[:-apart]) * np.sign(asked) > 0.2 * abs(asked) * apart).all()
-    return speed, friction, load, slid, abs(weights @ samples.current_a[stretch][1:])
+    return speed, friction, load, slid, torque, abs(weights @ samples.current_a[stretch][1:])
 
 
 def _plan(lab: Lab, count: int) -> tuple[Floats, list[tuple[int, int, Sweep]], float]:
@@ -100,7 +101,7 @@ def _drift(speeds: Floats, friction: Floats) -> float:
 
 def curve(lab: Lab) -> Measured:
     asked, sweeps, _ = _plan(lab, SPEEDS)
-    passes, kept = np.zeros((2, PLACES, len(asked), 5)), np.ones(len(asked), bool)
+    passes, kept = np.zeros((2, PLACES, len(asked), 6)), np.ones(len(asked), bool)
     for turn, slot, (path, stretches) in sweeps:
         if kept[slot]:
             samples = lab.run(path, law=lambda _: lab.adaptive)
@@ -108,39 +109,31 @@ def curve(lab: Lab) -> Measured:
             # An axis that sticks at one speed is not tried at slower ones.
             if not turn and passes[turn, :, slot, 3].mean() < 0.25:
                 kept &= ~((asked * asked[slot] > 0) & (np.abs(asked) <= abs(asked[slot])))
-    speed, friction, load, slid, current_a = np.moveaxis(passes.reshape(2 * PLACES, len(asked), 5), -1, 0)
+    both = passes.reshape(2 * PLACES, len(asked), -1)
+    kept &= both[..., 3].mean(axis=0) >= 0.7
+    speed, friction, load, _, commanded, current_a = np.moveaxis(both[:, kept], -1, 0)
+    speeds, loss = speed.mean(axis=0), losses(lab, commanded, current_a)
     # The shaper may have slowed some passes, so each is brought to their mean speed.
-    speeds, kept = speed.mean(axis=0), kept & (slid.mean(axis=0) >= 0.7)
-    friction = (friction - lab.physical.torque(lab.model.drag, 1.0) * (speed - speeds))[:, kept]
-    drift = _drift(speeds[kept], friction)
-    rows = zip(speeds[kept], widened(mean(friction), drift), load.mean(axis=0)[kept], strict=True)
-    found = Measured(
-        {"curve": [{"speed": v, **interval("friction", f), "load": held} for v, f, held in rows]}
-    )
-    # The command says what the torque should be, and a measured current what it was.
-    shown = lab.physical.torque_constant * current_a.mean(axis=0)[kept]
-    if kept.any() and (shown > 0.0).all():
-        commanded = friction.mean(axis=0) + load.mean(axis=0)[kept]
-        # Many sensors give only the current's size, so it takes the sign of the torque that was commanded.
-        for row, torque in zip(found.tables["curve"], np.copysign(shown, commanded), strict=True):
-            row["torque_from_current"] = torque
-        ratio = np.median(np.abs(commanded) / shown)
-        if abs(ratio - 1) > 0.1:
-            found.notes.append(
-                f"These torques are {ratio:.2f} times what the measured current gives. Check [motor] and the "
-                "current sensor. A bridge that drops volts, or a warm winding, makes them too high."
-            )
+    friction = friction - loss.lost - lab.physical.torque(lab.model.drag, 1.0) * (speed - speeds)
+    shared = np.hypot(_drift(speeds, friction), loss.error.mean(axis=0))
+    rows = zip(speeds, widened(mean(friction), shared), load.mean(axis=0), strict=True)
+    table = [{"speed": v, **interval("friction", f), "load": held} for v, f, held in rows]
+    found = Measured({"curve": table}, notes=loss.notes)
+    measured = measured_torque(lab, commanded, current_a).mean(axis=0)
+    if (np.abs(measured) > 0.0).all():
+        for row, *torques in zip(table, commanded.mean(axis=0), measured, strict=True):
+            row["torque_from_command"], row["torque_from_current"] = torques
     if not kept.all():
         stuck = ", ".join(f"{one:+.3g}" for one in asked[~kept])
         found.notes.append(
             f"The curve leaves out {stuck} {lab.unit}/s, where the axis does not slide steadily."
         )
-    if min(np.sum(speeds[kept] > 0), np.sum(speeds[kept] < 0)) >= 4:
-        _fit_stribeck(lab, found, speeds[kept], friction, drift)
+    if min(np.sum(speeds > 0), np.sum(speeds < 0)) >= 4:
+        _fit_stribeck(lab, found, speeds, friction, float(np.median(shared)))
     return found
 
 
-def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, drift: float) -> None:
+def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, error: float) -> None:
     """LuGre's steady curve. The fall from the static level is kept only if the speeds reach down into it."""
     forward, backward = 1.0 * (speeds > 0), -1.0 * (speeds < 0)
     weights = 1.0 / np.maximum(np.abs(friction.mean(axis=0)), 0.1 * np.abs(friction).mean())
@@ -159,7 +152,7 @@ def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, d
 
     unit, terms = lab.physical.unit, jackknife(stribeck, friction)
     units = {"coulomb_forward": unit, "coulomb_backward": unit, "viscous": f"{unit} per {lab.unit}/s"}
-    shared = drift * np.array([1.0, 1.0, 1.0 / np.abs(speeds).max(), 1.0, 1.0])
+    shared = error * np.array([1.0, 1.0, 1.0 / np.abs(speeds).max(), 1.0, 1.0])
     if terms[-1, 1] > 0.0 and terms[-2, 0] > math.log(1.01 * knees[0]):
         units |= {"static_forward": unit, "static_backward": unit, "stribeck_speed": f"{lab.unit}/s"}
         found.state(units, np.vstack([widened(terms[:5], shared), np.exp(terms[5])]))
@@ -172,14 +165,20 @@ def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, d
 def warm_up(lab: Lab) -> Measured:
     """To and fro at one speed. Half the difference between the two ways is free of any load."""
     sweeps, trips = [_sweep(lab, way * 0.6 * lab.top_speed, 0.5) for way in (1, -1)], []
-    began_s = lab.time_s
+    began_s, middles_s = lab.time_s, []
     while (start_s := lab.time_s - began_s) < WARM_UP_S:
         runs = [(lab.run(path), stretches) for path, stretches in sweeps]
-        there, back = (np.mean([_steady(lab, run, one)[1] for one in stretches]) for run, stretches in runs)
-        trips.append(((start_s + lab.time_s - began_s) / 2, (there - back) / 2))
-    groups = np.array_split(np.array(trips), max(min(len(trips) // 3, 20), 1))
-    rows = [{"time_s": group[:, 0].mean(), **interval("friction", mean(group[:, 1]))} for group in groups]
-    found, unit = Measured({"warm_up": rows}), lab.physical.unit
+        trips.append([np.mean([_steady(lab, run, one) for one in some], axis=0) for run, some in runs])
+        middles_s.append((start_s + lab.time_s - began_s) / 2)
+    _, friction, _, _, commanded, current_a = np.moveaxis(np.array(trips), -1, 0)
+    loss = losses(lab, commanded, current_a)
+    levels, shared = np.column_stack([middles_s, (friction - loss.lost) @ [0.5, -0.5]]), loss.error.mean()
+    groups = np.array_split(levels, max(min(len(trips) // 3, 20), 1))
+    rows = [
+        {"time_s": group[:, 0].mean(), **interval("friction", widened(mean(group[:, 1]), shared))}
+        for group in groups
+    ]
+    found, unit = Measured({"warm_up": rows}, notes=loss.notes), lab.physical.unit
     times_s = np.geomspace(5.0, 3.0 * WARM_UP_S, 16)
 
     def fade(some: Floats) -> list[float]:
@@ -196,7 +195,7 @@ def warm_up(lab: Lab) -> Measured:
     if terms is not None and terms[3, 1] * terms[3, 2] > 0.0 and terms[2, 0] < math.log(0.99 * times_s[-1]):
         found.state(
             {"cold_friction": unit, "warm_friction": unit, "warm_up_s": "s"},
-            np.vstack([terms[:2], np.exp(terms[2])]),
+            np.vstack([widened(terms[:2], shared), np.exp(terms[2])]),
         )
     else:
         found.notes.append(f"Friction does not settle toward a new level within {WARM_UP_S:g} s of running.")

@@ -38,7 +38,7 @@ class Measured:
     def add(self, other: "Measured") -> None:
         self.tables |= other.tables
         self.parameters |= other.parameters
-        self.notes += other.notes
+        self.notes += [note for note in other.notes if note not in self.notes]
 
     def state(self, units: dict[str, str], estimates: Floats) -> None:
         """Add the parameters that `units` names, each with its row of `jackknife`, if it is finite."""
@@ -126,12 +126,17 @@ class Lab:
                     "The travel leaves no working range. `stiction tune` says how much it needs."
                 )
             self.centre, self.room = (low + high) / 2, 0.8 * (high - low)
-        # Half of the spare command goes into speed, and a third into acceleration.
+        # Half of the spare command goes into speed, and up to a third into acceleration.
         self.spare = max(limits.command - max(map(model.starting_command, (-1, 1))), 0.1 * limits.command)
-        self.acceleration = min(0.3 * model.gain * self.spare, 0.7 * (limits.acceleration or math.inf))
+        fastest = min(0.6 * limits.speed, 0.5 * self.spare / (model.drag or 1e-300))
+        # A heavy axis accelerates for much of the time, so it gets less, or the winding would overheat.
+        strength = model.gain * self.spare
+        self.acceleration = min(
+            strength * float(np.clip(0.06 * strength / fastest, 0.12, 0.3)),
+            0.7 * (limits.acceleration or math.inf),
+        )
         self.top_speed = min(
-            0.6 * limits.speed,
-            0.5 * self.spare / (model.drag or 1e-300),
+            fastest,
             2.0 * self.acceleration,
             math.sqrt(0.08 * self.room * self.acceleration),
             0.8 * self.room,
@@ -159,8 +164,9 @@ class Lab:
         return max(round(duration_s / self.period_s), 1)
 
     def places(self, count: int) -> Floats:
-        """The middles of so many equal parts of the span."""
-        return self.centre + self.span * ((np.arange(count) + 0.5) / count - 0.5)
+        """One in each of so many equal parts of the span. They are uneven, so no cogging keeps in step."""
+        within = np.random.default_rng(0).uniform(0.1, 0.9, count)
+        return self.centre + self.span * ((np.arange(count) + within) / count - 0.5)
 
     def ramp_s(self, speed: float) -> float:
         """How long a path takes to reach `speed`."""
@@ -224,6 +230,11 @@ class Lab:
             polarity * rows["learned"][held, 0],
             rows["current_a"][held, 0],
         )
+
+    def acting(self, command: Floats) -> Floats:
+        """The command in force at each sample. It acts half a tick and the lag after its own."""
+        ticks = np.arange(len(command))
+        return np.interp(ticks - 0.5 - self.model.lag_s / self.period_s, ticks, command)
 
     def load(self, position: Any) -> float:
         """The tuned load as a command, on average over one position or several."""

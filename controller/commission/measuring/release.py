@@ -10,7 +10,7 @@ from stiction.controller.laws.classic.pid import send
 from stiction.controller.laws.interface import NOW, Law
 from stiction.controller.runtime.guard.checks import DOUBTED_ERROR
 from stiction.errors import RefusedError
-from stiction.kernel import kernel
+from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, allocate, fill, layout
 
 RELEASE = layout(
@@ -26,6 +26,8 @@ RELEASE = layout(
     reach=float,
     ends=bool,  # Sliding ends the job. Otherwise the loop closes again.
     origin=float,
+    pace=float,  # A loop that closes far from its reference goes back no faster than this,
+    offset=float,  # and has so far still to go.
     slid=bool,
     withheld=bool,  # The guard has cut the push.
 )
@@ -41,9 +43,14 @@ def release_step(state: Record, signals: Record) -> None:
         state.withheld = signals.fresh and abs(signals.applied[0]) < 0.9 * abs(signals.command[0])
     signals.done = state.slid and state.ends
     if state.slid or state.withheld or not state.release_s <= time_s < state.end_s:
+        led = abs(signals.reference[0, NOW] - signals.reference[0, NOW - 1])
+        step = max(state.pace * state.tracker.feedback.period_s - led, 0.0)
+        state.offset -= clip(state.offset, -step, step)
+        signals.position[0] = position - state.offset
         pid_ff_step(state.tracker, signals)
+        signals.position[0] = position
     else:
-        state.tracker.feedback.error = signals.reference[0, NOW] - position
+        state.offset, state.tracker.feedback.error = position - signals.reference[0, NOW], 0.0
         since_s = max(time_s - state.ramp_s, 0.0)
         lacking = (state.push - state.waiting) * math.exp(-since_s / state.rise_s)
         send(signals, 0, 0.0, state.bias + state.push * math.exp(since_s / state.growth_s) - lacking)
@@ -94,7 +101,7 @@ def release(
     arrived, law = len(path) + lab.ticks(lab.settle_s * hangs), Release(lab.setup)
     law.state = state = allocate(RELEASE)
     fill(state, tracker=PidFeedForward(lab.setup).state, reach=reach, ends=ends, rise_s=1.0, growth_s=1e9)
-    fill(state, bias=lab.load(place) + way * bool(ramp) * dead_zone(lab), **ramp)
+    fill(state, pace=0.3 * lab.pace, bias=lab.load(place) + way * bool(ramp) * dead_zone(lab), **ramp)
 
     def timed(start_s: float) -> Law:
         release_s = start_s + (arrived - 0.5) * lab.period_s
@@ -102,7 +109,8 @@ def release(
         return law
 
     # An axis that has not moved goes back in the same job, where the guard still allows for a dead encoder.
-    back = lab.path(path[-1], [lab.leg(-run_up, speed), (0.0, lab.ticks(lab.settle_s))])
+    settled = lab.ticks(lab.settle_s + reach / state["pace"])
+    back = lab.path(path[-1], [lab.leg(-run_up, speed), (0.0, settled)])
     path = np.append(np.pad(path, (0, arrived + lab.ticks(open_s) - len(path)), mode="edge"), back)
     run = lab.run(path, None if signal is None else np.pad(signal, (arrived, 0)), timed)
     if not (law.state["slid"] and law.state["ends"]) and np.ptp(run.position[-len(back) :]) <= lab.noise_band:

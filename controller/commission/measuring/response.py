@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy.ndimage import convolve1d
 
 from stiction.controller.commission.measuring.lab import Lab, Measured, interval, jackknife, mean, widened
 from stiction.controller.model.linear import plant_fraction, response_at
@@ -122,10 +123,16 @@ def _describe_response(lab: Lab, hertz: Floats, spectra: Any, plant: Any, loop: 
         ]
 
     def estimate(statistic: Callable[[Any], Any]) -> Floats:
-        """A linear plant answers gentle rounds as it does the others. Any difference casts doubt on all."""
+        """A linear plant answers gentle rounds as it does the others.
+
+        Any difference is carried on to sines of no size, which is where the plant is linear.
+        """
         gentle = np.arange(len(spectra)) // 2 % 2 == 1
-        differs = np.subtract(statistic(spectra[gentle]), statistic(spectra[~gentle]))
-        return widened(jackknife(statistic, spectra), np.nan_to_num(differs))
+        squared = np.nan_to_num(np.subtract(statistic(spectra[gentle]), statistic(spectra[~gentle]))) ** 2
+        if squared.ndim > 1:  # One line may agree by chance, so each takes in its neighbours.
+            squared = convolve1d(squared, [0.25, 0.5, 0.25], mode="nearest")
+        onward = (1.0 + GENTLE[1]) / 2 / (1.0 - GENTLE[1])
+        return widened(jackknife(statistic, spectra), onward * np.sqrt(squared))
 
     position = spectra[:, 0]
     coherence = np.abs(position.mean(axis=0)) ** 2 / np.maximum(

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from stiction.controller.commission.measuring import breakaway, curve, presliding, response
 from stiction.controller.commission.measuring.experiments import DEFAULT, EXPERIMENTS
 from stiction.controller.commission.measuring.lab import Lab, mean
+from stiction.controller.commission.measuring.release import release
 from stiction.controller.console.main import main
 from stiction.controller.console.plots.measured import FIGURES
 from stiction.controller.model.feedback import margins
@@ -24,26 +25,29 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.errors import RefusedError
 from stiction.hil.scenario import parse_fault
-from stiction.sim.motor_settings import Dwell
+from stiction.sim.motor_settings import Dwell, Wave
 from tests.benchmarks.fleet import true_model
 from tests.benchmarks.hardware import draw_hardware
 from tests.benchmarks.measuring import measure_rig
 
 GEARMOTOR = load_rig("gearmotor")
 MOTOR = Motor(torque_constant=0.384, supply_v=12.0, resistance_ohm=3.072)
+ENDLESS = replace(GEARMOTOR.limits, position="none")
+WITH_DROP = {f"{kind}_{way}": 0.24 for kind in ("coulomb", "breakaway") for way in ("forward", "backward")}
 
 
-def gearmotor(*faults, motor=MOTOR, drive=(), limits=GEARMOTOR.limits, **friction):
+def gearmotor(*faults, motor=MOTOR, drive=(), plant=(), tuned=(), limits=GEARMOTOR.limits, **friction):
     """Its wiring is reversed, and its friction has no ripple."""
     sim, tuning, clock = GEARMOTOR.sim, load_tuning(GEARMOTOR), VirtualClock()
     sim = replace(
         sim,
         drive=replace(sim.drive, reversed=True, **dict(drive)),
         friction=replace(sim.friction, **{"ripple": 0} | friction),
+        **dict(plant),
     )
     rig = dataclasses.replace(GEARMOTOR, sim=sim, limits=limits)
     loop = open_loop(rig, build_rig(rig, clock, map(parse_fault, faults)), clock)
-    model = replace(tuning.model, polarity=-1)
+    model = replace(tuning.model, polarity=-1, **dict(tuned))
     law = build_law(rig, "pid", resolution=loop.resolution, model=model, gains=tuning.gains)
     return Lab(loop, rig.limits, law, physical(motor, "rad"), "rad", math.tau)
 
@@ -72,16 +76,39 @@ def test_the_curve_gives_lugres_parameters_without_back_emf_in_the_time_that_was
 @pytest.mark.parametrize("cycles_a_turn", [2, 24])
 def test_a_ripple_does_not_keep_in_step_with_the_places_of_an_endless_axis(monkeypatch, cycles_a_turn):
     monkeypatch.setattr(curve, "SPEEDS", 4)
-    endless = replace(GEARMOTOR.limits, position="none")
-    lab = gearmotor(limits=endless, ripple=0.15, ripple_rate=cycles_a_turn, ripple_phase_rad=1.5)
+    lab = gearmotor(limits=ENDLESS, ripple=0.15, ripple_rate=cycles_a_turn, ripple_phase_rad=1.5)
     for row in curve.curve(lab).tables["curve"][4:]:
         true = 0.12 + 0.072 * math.exp(-((row["speed"] / 0.5) ** 2)) + 0.0021 * row["speed"]
         assert row["friction"] == pytest.approx(true, rel=0.04)
 
 
-def test_a_motor_table_that_the_current_contradicts_is_pointed_out(monkeypatch):
+def test_a_bridge_that_drops_volts_does_not_add_to_the_torques(monkeypatch):
+    """The drop is twice the friction, and the tuning knows nothing of it."""
     monkeypatch.setattr(curve, "SPEEDS", 2)
-    assert "1.50 times what" in curve.curve(gearmotor(motor=replace(MOTOR, resistance_ohm=2.048))).notes[0]
+    monkeypatch.setattr(breakaway, "REPEATS", 2)
+    monkeypatch.setattr(breakaway, "RESTS_S", (0.0,))
+    lab = gearmotor(drive={"drop_v": 2.0}, tuned=WITH_DROP, law="stribeck", stiffness=None, damping=None)
+    found = curve.curve(lab)
+    fastest = found.tables["curve"][-1]
+    assert fastest["friction"] == pytest.approx(0.12 + 0.0021 * fastest["speed"], rel=0.03)
+    assert fastest["torque_from_command"] > 2.5 * fastest["friction"]
+    assert "from the measured current" in found.notes[0]
+    assert breakaway.breakaway(lab).parameters["breakaway_forward"]["value"] == pytest.approx(0.192, rel=0.05)
+
+
+def test_with_no_current_the_intervals_allow_for_what_the_bridge_may_have_lost(monkeypatch):
+    monkeypatch.setattr(curve, "SPEEDS", 2)
+    lab = gearmotor(drive={"drop_v": 2.0}, tuned=WITH_DROP | {"dead_zone": 0.1}, limits=ENDLESS)
+    lab.runner.rig.machine.plant.state["drive"]["amps_per_torque"] = math.nan
+    found = curve.curve(lab)
+    fastest = found.tables["curve"][-1]
+    assert fastest["low"] < 0.12 + 0.0021 * fastest["speed"] < 0.7 * fastest["friction"]
+    assert "measures no current" in found.notes[0]
+
+
+def test_a_motor_table_that_gives_less_than_the_current_is_pointed_out(monkeypatch):
+    monkeypatch.setattr(curve, "SPEEDS", 2)
+    assert "Check [motor]" in curve.curve(gearmotor(motor=replace(MOTOR, resistance_ohm=4.0))).notes[0]
 
 
 def test_breakaway_is_found_both_ways_and_grows_with_the_time_at_rest(monkeypatch):
@@ -112,9 +139,39 @@ def test_an_encoder_that_dies_during_the_pushes_ends_them_inside_the_travel(at_s
 
 @pytest.mark.parametrize("law", ["lugre", "maxwell-slip"])
 def test_presliding_loops_give_the_contacts_stiffness(law):
-    _, values = measured("presliding", gearmotor(law=law, stiffness=10.0, damping=None))
+    found, values = measured("presliding", gearmotor(law=law, stiffness=10.0, damping=None))
+    assert (
+        7.0 < found.parameters["lugre_stiffness"]["low"] < 10.0 < found.parameters["lugre_stiffness"]["high"]
+    )
     elements = sum(values[f"maxwell_stiffness_{number}"] for number in (1, 2, 3))
     assert (values["lugre_stiffness"] if law == "lugre" else elements) == pytest.approx(10.0, rel=0.1)
+
+
+@pytest.mark.parametrize(
+    ("plant", "cycle_s", "cause"),
+    [({"cogging": (Wave(amplitude=0.06, period=0.05),)}, 3.0, "cogging"), ({}, 0.2, "inertia")],
+)
+def test_loops_that_are_not_the_contacts_alone_give_no_stiffness(monkeypatch, plant, cycle_s, cause):
+    monkeypatch.setattr(presliding, "CYCLE_S", cycle_s)
+    found = presliding.presliding(gearmotor(plant=plant, stiffness=10.0, damping=None))
+    assert found.tables["presliding"]
+    assert not found.parameters
+    assert f"because {cause}" in found.notes[0]
+
+
+def test_a_loop_that_closes_far_from_its_reference_goes_back_slowly():
+    lab = gearmotor(limits=replace(ENDLESS, following_error=1.0))
+    rows, run = [], lab.runner.run
+    lab.runner.run = lambda job, watch: rows.append(outcome := run(job, watch)) or outcome
+    _, state = release(lab, 0.0, 1.0, 2.0, 0.45, push=0.15, waiting=0.15)
+    assert state["slid"]
+    assert -0.6 * lab.pace < rows[-1].rows["speed"].min() < 0.0
+    assert abs(rows[-1].rows["error"][-1, 0]) < 0.02
+
+
+def test_a_heavy_axis_does_not_cook_its_winding():
+    figures = measure_rig(draw_hardware(62017), ["response"])
+    assert figures["worst gain, dB"][0] < 1.0
 
 
 def test_a_rigid_contact_has_no_loops_and_says_so(monkeypatch):
