@@ -74,13 +74,13 @@ def test_the_limiter_keeps_a_long_step_inside_the_travel_and_the_run_says_so():
 
 @pytest.mark.parametrize("fault", [None, "encoder-dead:at=0"])
 def test_a_step_that_moves_nothing_loses_the_origin_only_if_the_encoder_is_dead(fault):
-    """The guard cuts a step that is short of breakaway, as it cannot see that the shaft is still."""
+    """The guard cuts a step that might have started the shaft, as it cannot see that it did not."""
     rig, clock = load_rig("gearmotor"), VirtualClock()
     tuning, faults = load_tuning(rig), [parse_fault(fault)] if fault else []
     with assemble.open_loop(rig, assemble.build_rig(rig, clock, faults), clock) as loop:
         law = assemble.build_law(rig, OpenLoop, resolution=loop.resolution, model=tuning.model)
         law.end_at(12.0)
-        signal = path.Path(table=np.full((1300, 1), 0.06))
+        signal = path.Path(table=np.full((1300, 1), 0.07))
         job = Job(law=law, limits=rig.limits, signal=signal, model=tuning.model, duration_s=12.0)
         rows = loop.run(job).rows
         assert rows["limited"][1100:1200].any()
