@@ -170,7 +170,8 @@ def follow_axis(
     end = limiter.high.end if observer.command > 0.0 else limiter.low.end
     # Under suspicion only a further retreat shows a push. A soft contact that rings would add up to one.
     reversal = most_suspect(limiter)
-    distance = -reversal.direction * step if reversal.defied_s else abs(step)
+    further = max(reversal.retreat - reversal.direction * step - reversal.deepest, 0.0)
+    distance = further if reversal.defied_s else abs(step)
     watch_load(limiter.load, observer, end, position, distance, fresh, elapsed_s)
     for side in (limiter.low, limiter.high):
         stand_at(side.end, position)
@@ -197,7 +198,7 @@ def wires_are_swapped(
     observer = limiter.observer
     for side in (limiter.low, limiter.high):
         reversal, sign = side.reversal, side.end.sign
-        watch_retreat(reversal, limiter.load, observer, step, error, elapsed_s)
+        watch_retreat(reversal, limiter.load, observer, step, error, limiter.cornered, elapsed_s)
         load = load_at(side.end, limiter.position) + max(sign * limiter.load.recent, 0.0)
         watch_defiance(reversal, observer, sign * observer.command - load, large, limiter.cornered, elapsed_s)
         # The observer is slow to follow a count that turns round at speed, but the reference had that speed.
@@ -230,6 +231,9 @@ def _if_wires_are_swapped(limiter: Record, ahead: Record, behind: Record, push: 
     sign, credit = ahead.end.sign, max(ahead.end.sign * load.recent, 0.0)
     # A cut would let go of a hand that outweighs friction, and so could only do harm.
     if load.pushed_s or (load.by_hand and credit > behind.end.breakaway):
+        return push
+    # A jam or a hand that lets go flings the axis, and only a command can stop it in time.
+    if -sign * load.recent > behind.end.breakaway and not reversal.defied:
         return push
     # Commands that are only cut down would lead the axis to the very end, so a suspect retreat counts twice.
     kept = reversal.retreat if reversal.defied_s else 0.0

@@ -44,6 +44,7 @@ LOAD = layout(
 REVERSAL = layout(
     direction=float,
     retreat=float,  # How far the count has gone the other way,
+    deepest=float,  # the most of that,
     lost=float,  # the largest error meanwhile,
     speed=float,  # and how fast the shaft goes in `direction`, if the count runs backwards.
     defied=bool,  # Something has driven the retreat against the command.
@@ -92,7 +93,13 @@ def watch_load(
 
 @kernel
 def watch_retreat(
-    reversal: Record, load: Record, observer: Record, step: float, error: float, elapsed_s: float
+    reversal: Record,
+    load: Record,
+    observer: Record,
+    step: float,
+    error: float,
+    cornered: bool,
+    elapsed_s: float,
 ) -> None:
     """The count made `step`. Suspicion ends if the retreat is undone or was a push, or the axis obeys."""
     way = math.copysign(1.0, observer.command)
@@ -112,7 +119,10 @@ def watch_retreat(
     # lose the path, so a count that goes three times as far as its largest error is in order.
     reversal.lost = max(reversal.lost if reversal.defied else 0.0, abs(error))
     retreat = before - direction * step if wanted else 0.0
+    if cornered and reversal.defied:  # Then it is the limiter that sets the pace, and not the law.
+        reversal.lost = max(reversal.lost, 0.5 * retreat)
     reversal.retreat = clip(retreat, 0.0, 3.0 * reversal.lost)
+    reversal.deepest = max(reversal.retreat, reversal.deepest if reversal.defied else 0.0)
     if not (before and 0.0 < retreat <= 3.0 * reversal.lost):
         reversal.defied, reversal.defied_s = False, 0.0
 

@@ -275,6 +275,25 @@ def test_under_suspicion_only_a_further_retreat_shows_a_push(sign, defied_s, ste
 
 
 @both_ways
+@pytest.mark.parametrize(("deepest", "pushed"), [(1.0, True), (1.05, False)])
+def test_a_belt_that_rings_over_ground_that_the_retreat_has_covered_shows_no_push(sign, deepest, pushed):
+    axis, limiter, ahead, _ = standing(sign)
+    put(ahead.reversal, defied_s=0.01, retreat=1.0, deepest=deepest)
+    for _ in range(3):
+        call(follow_axis, limiter, axis.tracker, 0.0, -sign * 0.05, True, False, PERIOD_S)
+    assert bool(limiter.load.pushed_s) == pushed
+
+
+@both_ways
+@pytest.mark.parametrize(("recent", "defied", "admitted"), [(0.161, 0, 0.5), (0.16, 0, 0.0), (0.161, 1, 0.0)])
+def test_an_axis_that_a_jam_has_let_go_of_is_braked(sign, recent, defied, admitted):
+    _, limiter, ahead, _ = standing(sign, -3.9, motor())
+    limiter.observer.count.speed, limiter.load.recent = -sign * 5.0, -sign * recent
+    ahead.reversal.defied = bool(defied)
+    assert call(limit_command, limiter, sign * 0.5) == sign * admitted
+
+
+@both_ways
 @pytest.mark.parametrize(("pushed_s", "credited"), [(2 * PERIOD_S, True), (0.0, False)])
 def test_a_load_that_shows_after_the_count_stops_is_credited_only_after_a_push(sign, pushed_s, credited):
     axis, limiter, ahead, _ = standing(sign)

@@ -122,7 +122,7 @@ def test_a_retreat_from_the_reference_adds_up_until_it_is_explained(
     )
     load = put(limiter.load, **outside)
     observer = put(limiter.observer, command=sign * 0.5)
-    call(watch_retreat, reversal, load, observer, sign * step, sign * error, PERIOD_S)
+    call(watch_retreat, reversal, load, observer, sign * step, sign * error, False, PERIOD_S)
     assert (reversal.retreat, reversal.defied, reversal.defied_s) == (approx(retreat), kept, kept * defied_s)
     assert reversal.direction == sign
 
@@ -146,7 +146,7 @@ def test_a_retreat_is_from_the_reference_unless_it_is_driven_against_the_command
     reversal = put(limiter.high.reversal, direction=sign, retreat=0.3, defied=defied)
     observer = put(limiter.observer, command=sign * command, response=-sign * against, response_noise=0.1)
     observer.count.speed = sign * speed
-    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, sign * error, PERIOD_S)
+    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, sign * error, False, PERIOD_S)
     assert reversal.retreat == approx(retreat) and reversal.defied == (defied and retreat > 0.0)
 
 
@@ -206,7 +206,7 @@ def test_suspicion_ends_once_the_count_has_long_gone_with_the_command(
     )
     observer = put(limiter.observer, command=sign * 0.5, response=sign * response, response_s=RESPONSE_S)
     put(observer, speed_noise=0.5, arrived=sign * arrived).count.speed = sign * speed
-    call(watch_retreat, reversal, limiter.load, observer, 0.0, -sign * error, PERIOD_S)
+    call(watch_retreat, reversal, limiter.load, observer, 0.0, -sign * error, False, PERIOD_S)
     assert reversal.obeyed_s == approx(after_s) and reversal.defied != cleared
 
 
@@ -227,8 +227,31 @@ def test_a_count_that_keeps_to_its_path_against_a_braking_command_is_in_order(si
     limiter = Watched().limiter
     reversal = put(limiter.high.reversal, direction=sign, retreat=0.3, lost=lost, defied=True, defied_s=0.01)
     observer = put(limiter.observer, command=sign * 0.5)
-    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, sign * error, PERIOD_S)
+    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, sign * error, False, PERIOD_S)
     assert reversal.defied == bool(reversal.defied_s) == kept
+
+
+@both_ways
+@pytest.mark.parametrize(("defied", "cornered", "kept"), [(1, 1, True), (1, 0, False), (0, 1, False)])
+def test_a_count_that_the_limiter_keeps_to_its_path_is_still_suspect(sign, defied, cornered, kept):
+    limiter = Watched().limiter
+    reversal = put(limiter.high.reversal, direction=sign, retreat=0.3, lost=0.1, defied=bool(defied))
+    observer = put(limiter.observer, command=sign * 0.5)
+    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, sign * 0.1, bool(cornered), PERIOD_S)
+    assert (reversal.defied, reversal.retreat, reversal.lost) == (
+        kept,
+        approx(0.4 if kept else 0.3),
+        0.2 if kept else 0.1,
+    )
+
+
+@both_ways
+@pytest.mark.parametrize(("defied", "deepest"), [(True, 0.5), (False, 0.4)])
+def test_the_deepest_retreat_is_kept_while_the_command_is_defied(sign, defied, deepest):
+    limiter = Watched().limiter
+    reversal = put(limiter.high.reversal, direction=sign, retreat=0.3, deepest=0.5, defied=defied)
+    call(watch_retreat, reversal, limiter.load, limiter.observer, -sign * 0.1, sign, False, PERIOD_S)
+    assert reversal.deepest == approx(deepest)
 
 
 @both_ways
