@@ -156,7 +156,9 @@ def rank(
     search = fit.start_search(traces, near[chosen].model)
     terms = dict.fromkeys([*support(traces).terms, *near[chosen].intervals])
     final = fit.polish(search, search.refine(near[chosen].model, terms), for_simulation=True)
-    return Ranking(sorted(candidates, key=lambda one: one.error), held, chosen, _without_drift(final, traces))
+    search = search.at_best_horizon(final.model, search.horizon_s)
+    final = search.with_step_error(_without_drift(final, traces))
+    return Ranking(sorted(candidates, key=lambda one: one.error), held, chosen, final)
 
 
 def _without_drift(found: Fit, traces: list[Trace]) -> Fit:

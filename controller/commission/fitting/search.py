@@ -7,6 +7,7 @@ one forgives drift, and disturbances under feedback.
 import copy
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -120,6 +121,26 @@ class Search:
             misfit=size * float(np.sqrt(np.mean(found.fun**2))),
         )
 
+    def with_step_error(self, fit: Fit) -> Fit:
+        """`fit` with room in its intervals for how far a finer integration step would move each term."""
+        model, finer, starts = fit.model, copy.copy(self), self._starts(fit.model)
+        finer.substeps, here = 4 * self.substeps, self._residual(model, starts)
+        nudged = [self._nudged(model, term) for term in fit.intervals]
+        slopes = np.nan_to_num(np.array([self._residual(one, starts) - here for one in nudged]).T)
+        nudges = np.linalg.lstsq(slopes, np.nan_to_num(finer._residual(model, starts) - here))[0]
+        intervals = {}
+        for (term, (low, high)), other, share in zip(fit.intervals.items(), nudged, nudges, strict=True):
+            span, value = self.range_of(term, model), getattr(model, term)
+            error = abs(share * (getattr(other, term) - value))
+            intervals[term] = (max(low - error, min(span.low, low)), min(high + error, max(span.high, high)))
+        return replace(fit, intervals=intervals)
+
+    def _nudged(self, model: MotorModel, term: str) -> MotorModel:
+        span = self.range_of(term, model)
+        packed = span.pack(max(getattr(model, term), span.low))
+        step = 5 * _STEP if packed + 5 * _STEP < span.pack(span.high) else -5 * _STEP
+        return model.with_terms(**{term: span.unpack(packed + step)})
+
     def promises(self, fit: Fit, offers: list[list[MotorModel]]) -> list[float]:
         """For each spread of guesses, the share of the misfit that a linear blend of them leaves.
 
@@ -131,13 +152,7 @@ class Search:
         def effects(models: list[MotorModel]) -> Floats:
             return np.nan_to_num(np.array([self._residual(one, starts) - here for one in models]).T)
 
-        def nudged(term: str) -> MotorModel:
-            span = self.range_of(term, model)
-            packed = span.pack(max(getattr(model, term), span.low))
-            step = 5 * _STEP if packed + 5 * _STEP < span.pack(span.high) else -5 * _STEP
-            return model.with_terms(**{term: span.unpack(packed + step)})
-
-        basis = np.linalg.qr(effects([nudged(term) for term in fit.intervals]))[0]
+        basis = np.linalg.qr(effects([self._nudged(model, term) for term in fit.intervals]))[0]
         left = here - basis @ (here @ basis)
         shares = []
         for guesses in offers:

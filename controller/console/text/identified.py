@@ -12,7 +12,9 @@ from stiction.controller.commission.logs.prepare import Log
 from stiction.controller.model.physical import Physical
 
 _ANGLE = ("gravity_rate", "gravity_phase_rad")  # Given even where they were not fitted.
-_PER_LENGTH = {"inertia": 1, "viscous": 1, "coulomb": 0, "offset": 0, "spring": 1, "gravity": 0, "cogging": 0}
+_PER_LENGTH = {"inertia": 1, "viscous": 1, "spring": 1} | dict.fromkeys(
+    ("coulomb", "offset", "gravity", "cogging", "breakaway_forward", "breakaway_backward"), 0
+)
 _LOADS = {
     "spring": " + spring*position",
     "gravity": " + gravity*sin(angle)",
@@ -28,29 +30,50 @@ def _reported(terms: dict[str, Any]) -> dict[str, Any]:
     return {REPORTED.get(term, term): value for term, value in terms.items()}
 
 
+def _breakaway(fit: Fit, way: int) -> tuple[float, tuple[float, float]]:
+    """The size of the command that starts the axis, and an interval that holds however its terms covary."""
+
+    def size(**changes: float) -> float:
+        model = fit.model.with_terms(**changes)
+        return model.breakaway(way) + way * model.load
+
+    terms = ("friction", "load", "coulomb_skew", "dead_zone", "peak_forward", "peak_backward")
+    ends = [[size(**{term: end}) for end in fit.intervals[term]] for term in terms if term in fit.intervals]
+    half = sum(abs(high - low) / 2 for low, high in ends)
+    return size(), (size() - half, size() + half)
+
+
 def _terms(found: Identification, fit: Fit) -> dict[str, Any]:
-    figures = found.figures(fit)
+    figures, intervals = found.figures(fit), dict(fit.intervals)
+    for name, way in (("forward", 1), ("backward", -1)):
+        if figures.get(f"peak_{name}") and figures.get("friction"):
+            figures[f"breakaway_{name}"], intervals[f"breakaway_{name}"] = _breakaway(fit, way)
     return {
         **_reported(dict.fromkeys(BASIC_TERMS) | figures),
         **{term: getattr(fit.model, term) for term in _ANGLE if fit.model.gravity and term not in figures},
         "time_constant_s": _finite(fit.model.time_constant_s)
         if figures["inertia"] and figures["drag"]
         else None,
-        "intervals": _reported(
-            {term: [_finite(end) for end in ends] for term, ends in fit.intervals.items()}
-        ),
+        "intervals": _reported({term: [_finite(end) for end in ends] for term, ends in intervals.items()}),
     }
 
 
 def _in_physical_units(terms: dict[str, Any], physical: Physical) -> dict[str, Any]:
     """In SI units, with back-EMF taken out of the viscous term."""
-    found: dict[str, Any] = {"unit": physical.unit}
-    for term, power in _PER_LENGTH.items():
-        if (value := terms.get(term)) is not None:
-            found[term] = (
-                physical.full * value - physical.back_emf * (term == "viscous")
-            ) / physical.length**power
-    return found
+
+    def converted(term: str, value: float | None) -> float | None:
+        torque = math.inf if value is None else physical.full * value
+        return _finite(
+            (torque - physical.back_emf * (term == "viscous")) / physical.length ** _PER_LENGTH[term]
+        )
+
+    known = [term for term in _PER_LENGTH if terms.get(term) is not None]
+    intervals = {term: [converted(term, end) for end in terms["intervals"].get(term, ())] for term in known}
+    return {
+        "unit": physical.unit,
+        **{term: converted(term, terms[term]) for term in known},
+        "intervals": intervals,
+    }
 
 
 def describe_log(log: Log) -> dict[str, Any]:
@@ -91,6 +114,12 @@ def _number(value: float | None) -> str:
     return "unknown" if value is None else f"{value:.5g}"
 
 
+def _term_line(terms: dict[str, Any], term: str) -> str:
+    ends = terms["intervals"].get(term) if terms[term] is not None else None
+    interval = f"{_number(ends[0])} to {_number(ends[1])}" if ends else ""
+    return f"  {term:<18}{_number(terms[term]):>12}   {interval}".rstrip()
+
+
 def _term_lines(terms: dict[str, Any]) -> Iterator[str]:
     for term in dict.fromkeys(
         [
@@ -100,9 +129,7 @@ def _term_lines(terms: dict[str, Any]) -> Iterator[str]:
             "time_constant_s",
         ]
     ):
-        ends = terms["intervals"].get(term) if terms[term] is not None else None
-        interval = f"{_number(ends[0])} to {_number(ends[1])}" if ends else ""
-        yield f"  {term:<18}{_number(terms[term]):>12}   {interval}".rstrip()
+        yield _term_line(terms, term)
 
 
 def _force_lines(scores: dict[str, Any]) -> Iterator[str]:
@@ -142,9 +169,9 @@ def text_lines(result: dict[str, Any]) -> Iterator[str]:
             yield f"\nThe {result['best']['model']} model, fitted again to all the data:"
             yield from _term_lines(result["best"])
         yield from _force_lines(result["best"])
-    if physical := dict(result.get("physical", {})):
-        yield f"\nThat model in SI units, with loads in {physical.pop('unit')} and without back-EMF:"
-        yield from (f"  {term:<18}{_number(value):>12}" for term, value in physical.items())
+    if physical := result.get("physical"):
+        yield f"\nThat model in SI units, with loads in {physical['unit']} and without back-EMF:"
+        yield from (_term_line(physical, term) for term in physical["intervals"])
     for test in result.get("tests", ()):
         yield (
             f"\n{test['file']}, simulated from its commands alone: RMS error "

@@ -98,6 +98,7 @@ def test_a_recording_with_a_motor_table_gives_physical_units():
     found = identify("run.mcap", "--basic")["physical"]
     truth = {"inertia": 0.003, "viscous": 0.01, "coulomb": 0.1}
     assert {term: found[term] for term in truth} == pytest.approx(truth, rel=0.05)
+    assert found["intervals"]["coulomb"][0] < found["coulomb"] < found["intervals"]["coulomb"][1]
     assert "loads in N m" in run("identify", "run.mcap", "--basic").stdout
 
 
@@ -227,6 +228,26 @@ AWKWARD_LOGS = {
 def test_awkward_logs_give_the_motor_that_made_them(shared, name):
     found, truth = identify(shared / "cases" / name, "--basic"), AWKWARD_LOGS[name]
     assert {term: found[term] for term in truth} == pytest.approx(truth, rel=0.02)
+
+
+def test_awkward_logs_give_their_dead_band(shared):
+    ramp = identify(shared / "cases/deadband-ramp.csv", "--basic")["dead_band"]
+    assert list(ramp.values()) == pytest.approx([0.15, 0.15], abs=0.02)
+    assert identify(shared / "cases/coarse-speed.csv", "--basic")["dead_band"]["keeps_moving_from"] == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("noisy-staircase.csv", "the driver saturates. Take the basic figures as rough"),
+        ("peak-below-one.csv", "not in proportion to the command"),
+        ("speed-unit.csv", " rad/s   chosen"),
+    ],
+)
+def test_awkward_logs_say_how_to_read_their_figures(shared, name, said):
+    printed = run("identify", shared / "cases" / name).stdout
+    assert said in printed
+    assert "breakaway_forward" not in printed
 
 
 def test_real_logs_that_lack_something(shared):

@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 import stiction
 from stiction.controller.console.main import main
+from stiction.controller.supervisor.rigfile import load_rig
 
 
 def printed(words):
@@ -43,9 +44,23 @@ def test_a_plain_flywheel_is_given_no_part_that_it_lacks(shared):
     assert "no current" not in str(found)
 
 
-def test_a_sliding_contact_is_not_taken_for_a_high_breakaway(shared):
-    model = tuned(shared, "maxwell-slip")[1]
-    assert (model["breakaway_forward"], model["breakaway_backward"]) == pytest.approx((0.128, 0.109), rel=0.1)
+@pytest.mark.parametrize(("law", "ripple"), [("maxwell-slip", 0.0), ("lugre", 0.15)])
+def test_tune_and_identify_find_the_same_contact_in_one_recording(shared, law, ripple):
+    text = (shared / "cases/maxwell-slip.toml").read_text().replace("maxwell-slip", law)
+    Path("rig.toml").write_text(f"{text}\nripple = {ripple}\n")
+    found = printed("tune rig.toml --yes")
+    result = CliRunner().invoke(main, ["identify", found["recording"], "--json"], catch_exceptions=False)
+    best = json.loads(result.stdout)["best"]
+    assert best["model"].startswith(law) and found["model"]["contact"] == law
+    for term, true in {
+        "breakaway_forward": 0.128,
+        "breakaway_backward": 0.1088,
+        "stribeck_speed": 0.5,
+    }.items():
+        assert best["intervals"][term][0] < true < best["intervals"][term][1]
+        assert best[term] == pytest.approx(true, rel=0.02)
+        assert term == "stribeck_speed" or found["model"][term] == pytest.approx(true, rel=0.1)
+    assert load_rig(found["twin"]).sim.friction.ripple == pytest.approx(ripple, abs=0.01)
 
 
 def test_the_laws_friction_curve_falls_as_the_rig_warms_up(shared):
