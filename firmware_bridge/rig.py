@@ -73,6 +73,7 @@ class RigInfo:
     # None for an incremental encoder. If it wraps, either `count_modulus` is its span, or the device also
     # counts whole turns, and the count less those turns is the reading.
     absolute: Absolute | None = None
+    command_step: float = 0.0  # The least change of the command that the device can make. 0 if not known.
 
 
 class Rig(Protocol):

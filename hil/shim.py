@@ -84,6 +84,7 @@ class Shim:
             count_modulus=self._modulus,
             watchdog_s=machine.watchdog_s,
             absolute=machine.sensor,
+            command_step=plant.command_step,
         )
 
     def arm(self) -> None:

@@ -77,7 +77,7 @@ def make(settings: MotorSettings, counts_per_unit: float, seed: int = 0) -> Plan
     read = position + waves_at(state["encoder_error"], position) if encoder.error else position
     state["ports"]["count"][0] = math.floor(read * counts_per_unit + 0.5)
     state["ports"]["current_a"] = 0.0 * state["drive"]["amps_per_torque"]
-    return Plant(state, advance)
+    return Plant(state, advance, command_step=1.0 / (float(state["drive"]["steps"]) or math.inf))
 
 
 def _take_up_load(state: Record, settings: MotorSettings) -> None:

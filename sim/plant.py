@@ -28,3 +28,4 @@ class Plant:
     axes: int = 1
     counts: bool = True  # False: the rig reports `position` itself, without steps.
     measures_speed: bool = False
+    command_step: float = 0.0

@@ -143,16 +143,18 @@ class _Ramps:
                 self.reach *= 3.0
             else:
                 # The onset is right for a sharp start, and early for a gradual one. The peak is right for
-                # a gradual one, and rounds a sharp one off. Neither tells one tick from the next.
+                # a gradual one, and rounds a sharp one off. Neither tells one tick from the next,
+                # and the driver rounds the command.
                 peak, noise = _peak_friction(lab, position[start:], push[start:])
                 rate = (push[onset] - lost) / ramp["growth_s"]
+                unseen = rate * lab.period_s + lab.runner.info.command_step / 2
                 before_onset = slice(onset - lab.ticks(0.1 * ramp_s), onset)
                 self.latest[way] = Trial(
                     time_s=run.time_s[onset],
                     position=run.position[onset],
                     rest_s=onset * lab.period_s + 0.15,
                     push=(push[onset] + peak) / 2,
-                    shared_error=abs(push[onset] - peak) / 2 + 2.0 * noise + rate * lab.period_s,
+                    shared_error=abs(push[onset] - peak) / 2 + 2.0 * noise + unseen,
                     rate=rate,
                     last_push=push.max(),
                     torque=lab.torque(run.command[before_onset] + lab.load(place)).mean(),

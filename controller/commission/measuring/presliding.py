@@ -93,7 +93,10 @@ def _describe(lab: Lab, force: Floats, level: float, loops: Floats) -> Measured:
         (compliance,) = _fit(bristles.shapes, some.mean(axis=0)).compliances
         compliances = np.cumsum(_fit(sliders.shapes, some.mean(axis=0)).compliances)
         slips = np.cumsum(np.diff([*SLIP_SHARES, 1.0]) * level * compliances)
-        return [1 / compliance, *np.column_stack([-np.diff(1 / compliances, append=0.0), slips]).ravel()]
+        return [
+            1 / compliance,
+            *np.column_stack([np.abs(np.diff(1 / compliances, append=0.0)), slips]).ravel(),
+        ]
 
     stiffness = f"{lab.physical.unit} per {lab.unit}"
     units = {"lugre_stiffness": stiffness}
@@ -118,7 +121,7 @@ def _errors(lab: Lab, bristles: _Fit, position: Floats) -> dict[str, float]:
         for part in (slice(wide), slice(wide + cycle // 4, None))
     )
     errors = {
-        "the encoder is too coarse for them": 0.7 * lab.noise_band / stroke,
+        "the encoder is too coarse for them": 0.5 * lab.noise_band / stroke,
         # Damping goes with the root of the mass, and shifts the loop as much again.
         "inertia takes too much of the push": 2.5 * lab.model.inertia * (math.tau / CYCLE_S) ** 2 / stiffness,
         "the bridge loses volts, so the torque is not known": float(has_lossy_bridge(lab)),

@@ -132,6 +132,7 @@ class DynamixelDriver(Driver):
             count_epoch=f"{self._epoch:04x}",
             ramp_s=ramp_s,
             absolute=table.SENSOR,
+            command_step=1.0 / self.options.pwm_limit,
         )
 
     def restarted(self) -> bool:

@@ -130,7 +130,14 @@ class ModbusDriver(Driver):
         ramp_s = 0.0 if layout.expect else None
         sensor = self.settings.absolute
         modulus = sensor.turn if sensor else layout.position.wraps_at
-        return RigInfo(identity, count_modulus=modulus, watchdog_s=watchdog_s, ramp_s=ramp_s, absolute=sensor)
+        return RigInfo(
+            identity,
+            count_modulus=modulus,
+            watchdog_s=watchdog_s,
+            ramp_s=ramp_s,
+            absolute=sensor,
+            command_step=1.0 / layout.command.full_scale,
+        )
 
     def restarted(self) -> bool:
         watchdog = self._map.watchdog_ms

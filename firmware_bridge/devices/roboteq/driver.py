@@ -115,7 +115,9 @@ class RoboteqDriver(Driver):
             self._watchdog_ms = self._setting("~RWD")[0]
             if self._watchdog_ms == wanted_ms:
                 break
-        return RigInfo(identity, watchdog_s=self._watchdog_ms / 1000, ramp_s=ramp_s)
+        return RigInfo(
+            identity, watchdog_s=self._watchdog_ms / 1000, ramp_s=ramp_s, command_step=1.0 / FULL_SCALE
+        )
 
     def restarted(self) -> bool:
         if any(self._numbers("~RWD") == [self._watchdog_ms] for _ in range(2)):

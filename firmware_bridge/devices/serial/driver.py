@@ -54,7 +54,7 @@ class SerialDriver(Driver):
         return f"{name.rstrip(bytes(1)).decode('ascii', 'replace')}, {pwm_steps} PWM steps"
 
     def configure(self, identity: str) -> RigInfo:
-        watchdog_ms = self._hello()[1]
+        watchdog_ms, pwm_steps = self._hello()[1:3]
         self._epoch = self._ask(Kind.CLAIM, secrets.randbelow(frames.FULL_SCALE) + 1)[-1]
         if not self._epoch:
             raise RefusedError(f"The device on {self.settings.port} keeps restarting. Check its supply.")
@@ -63,6 +63,7 @@ class SerialDriver(Driver):
             watchdog_s=watchdog_ms / 1000,
             count_epoch=f"{self._epoch:04x}",
             max_count_rate=_MAX_COUNT_RATES.get(identity.partition(",")[0], math.inf),
+            command_step=1.0 / (pwm_steps or math.inf),
         )
         return self._with_sensor(info) if self._absolute else info
 

@@ -127,6 +127,15 @@ def test_breakaway_is_found_both_ways_and_grows_with_the_time_at_rest(monkeypatc
     assert [row["friction"] for row in rows] == pytest.approx(true, rel=0.04)
 
 
+def test_breakaways_intervals_allow_for_a_coarse_command(monkeypatch):
+    monkeypatch.setattr(breakaway, "REPEATS", 2)
+    monkeypatch.setattr(breakaway, "RESTS_S", (0.0,))
+    lab = gearmotor(drive={"command_bits": 5}, law="stribeck", stiffness=None, damping=None)
+    forward = breakaway.breakaway(lab).tables["breakaway"][0]
+    assert forward["low"] < 0.192 < forward["high"]
+    assert forward["friction"] > 1.04 * 0.192
+
+
 @pytest.mark.parametrize("at_s", [0.8, 1.5, 3.0])
 def test_an_encoder_that_dies_during_the_pushes_ends_them_inside_the_travel(at_s):
     lab = gearmotor(f"encoder-dead:at={at_s}")
