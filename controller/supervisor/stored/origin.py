@@ -1,5 +1,6 @@
 """The origin that travel limits count from, and whether it has outlived the last run."""
 
+import contextlib
 import secrets
 import threading
 from typing import Literal
@@ -11,7 +12,8 @@ from stiction.controller.runtime.process import LoopProcess
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.documents import load_document, save_document
 from stiction.controller.supervisor.stored.identity import Identity, differences, encoder_identity
-from stiction.errors import InputError, RefusedError
+from stiction.controller.supervisor.stored.tuning import record_moved_origin
+from stiction.errors import InputError, RefusedError, StictionError
 from stiction.firmware_bridge.rig import DeviceFlag, RigInfo
 from stiction.firmware_bridge.sensor import Absolute
 from stiction.settings import Settings
@@ -19,6 +21,7 @@ from stiction.settings import Settings
 # Where a device cannot tell that it lost its count, the shaft may have crept this share of the travel.
 CREEP = 0.01
 SHOWN_TO = 0.001  # Of the travel. A running axis's position is stored anew once it has changed by more.
+_ARBITRARY = "anywhere "  # Begins the identity of an origin that an endless axis took where it stood.
 REMEDY = "Measure where the axis stands, and give that to `stiction home --position`."
 
 
@@ -122,6 +125,11 @@ class Origin:
 
     def take_up(self) -> None:
         """Go on from the stored origin if it can be trusted. An endless axis otherwise gets a new one."""
+        self._look()
+        if self._doubt and not self._travel:
+            self._renew(0.0, _ARBITRARY)
+
+    def _look(self) -> None:
         if not self._looked:
             if self._zero is not None:  # The loop has it from the rig file.
                 self.identity, self.seen, self._doubt = f"zero {self._zero}", self._runner.position(), None
@@ -131,8 +139,6 @@ class Origin:
             elif not self._kept:
                 self._start_here()
             self._looked = True
-        if self._doubt and not self._travel:
-            self.set(0.0)
 
     @property
     def complaint(self) -> str | None:
@@ -168,9 +174,17 @@ class Origin:
                 f"The rig file fixes the origin, with zero = {self._zero}. To call this spot {position:g}, "
                 f"write zero = {zero} there."
             )
+        if self._kept:
+            with contextlib.suppress(StictionError):  # An origin that is damaged or unusable is replaced.
+                self._look()
+            if not (self._doubt or self.identity.startswith(_ARBITRARY)):
+                record_moved_origin(self._rig_file, position - self._runner.position())
+        self._renew(position)
+
+    def _renew(self, position: float, mark: str = "") -> None:
         self._runner.set_position(position)
         if not self._rig_file.simulated:
-            self.identity = secrets.token_hex(8)
+            self.identity = mark + secrets.token_hex(8)
         self._keep(position)
 
     def zero_for(self, position: float) -> int:

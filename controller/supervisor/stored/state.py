@@ -15,6 +15,7 @@ from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.checks import Checks
 from stiction.controller.supervisor.stored.heat import LOOK_S, HeatKeeper
 from stiction.controller.supervisor.stored.origin import Origin
+from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.errors import RefusedError, StictionError
 from stiction.firmware_bridge.rig import DeviceFlag
 from stiction.records import Rows
@@ -61,6 +62,8 @@ class RigState:
         """Refuse a rig that may not follow a reference."""
         self.check_device()
         self.origin.check()
+        if not self._rig_file.simulated:
+            load_tuning(self._rig_file)  # A served rig may have been homed since it read that.
 
     def reopened(self) -> None:
         self.origin.start_over()
