@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from stiction.controller.commission.experiments.closed_loop import steady_feedback
 from stiction.controller.commission.experiments.probe import listen, probe
-from stiction.controller.commission.experiments.survey import creep, sweep, top_speed
+from stiction.controller.commission.experiments.survey import creep, push_hard, sweep, top_speed
 from stiction.controller.commission.experiments.trials import Progress, Trials
 from stiction.controller.commission.experiments.watchdog import prove_watchdog
 from stiction.controller.commission.experiments.way_back import go_back
-from stiction.controller.commission.fitting.bounds import held_to_moves
+from stiction.controller.commission.fitting.bounds import held_to_hard_pushes, held_to_moves
 from stiction.controller.commission.fitting.estimate import Estimator
 from stiction.controller.commission.fitting.model import for_tuning
 from stiction.controller.commission.verdict import Verdict
@@ -28,11 +29,17 @@ FIRST_SWEEP = (0.4, 0.4, 0.6, 0.6)
 SWEEP = (0.5, 1.0, 0.3, 0.75, 0.2, 0.9, 0.4)
 SWEEP_S = 14.0
 BACKLASH_TICKS = (0, 1, 2, 4, 8)  # Behind backlash, the feedback is designed as if for so much more lag.
+_GENTLER = (
+    "The axis rang or rattled under the feedback that suits the model, so this one is gentler. "
+    "A stiffer coupling or less backlash would let it track more closely."
+)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     tuning: Tuning
+    # The range that the moves leave for each main term. The tuning's gain may be higher, to be safe.
+    intervals: dict[str, tuple[float, float]]
     margins: Margins
     watchdog: str
     # The distance to rest at zero command, from the speed limit. A load may make it infinite.
@@ -52,6 +59,7 @@ def tune(
     on_polarity: Callable[[int], None] = lambda _: None,
     on_watchdog: Callable[[Verdict], None] = lambda _: None,
     turn: float | None = math.tau,
+    unit: str = "units",
 ) -> Findings:
     """Move the rig within `limits`, identify it, design its feedback, and bring it back.
 
@@ -60,7 +68,7 @@ def tune(
     """
     if runner.info.axes != 1:
         raise InputError("`tune` is for one motor. Give this rig's [gains] in its file.")
-    trials = Trials(runner, limits, progress)
+    trials = Trials(runner, limits, progress, unit)
     trials.step = "listening"
     listen(trials)
 
@@ -69,6 +77,7 @@ def tune(
     estimator = Estimator(trials)
 
     trials.step = "sweeping"
+    strokes = []
     try:
         trials.use(estimator.rigid(pulses))
         strokes = sweep(trials, FIRST_SWEEP)
@@ -76,24 +85,35 @@ def tune(
         strokes += sweep(trials, SWEEP, SWEEP_S)
     except RefusedError:
         estimator.check_for_slow_ramp(pulses)
+        estimator.check_for_speed_loop(strokes)
         raise
+    estimator.check_for_speed_loop(strokes)
 
     trials.step = "creeping"
     creeps = creep(trials)
-    found = estimator.whole(pulses, strokes, creeps, turn)
-    check_zero_is_safe(found, trials, pulses + strokes)
-    speed, found = top_speed(trials), held_to_moves(found, trials, pulses, strokes)
+    fit = estimator.whole(pulses, strokes, creeps, turn)
+    check_zero_is_safe(fit.model, trials, pulses + strokes)
+    speed = top_speed(trials)
+
+    trials.step = "pushing hard"
+    trials.use(held_to_moves(fit.model, trials, pulses, strokes))
+    found = held_to_hard_pushes(trials.model, push_hard(trials), trials.noise_band)
     trials.use(found)
-    rig = runner.info, runner.period_s, runner.resolution
-    gains = cautious_feedback(found, runner.period_s, runner.resolution, most_kick(limits, found, *rig))
-    working_range = find_working_range(limits, found, gains, *rig) if limits.travel else None
 
     trials.step = "proving the watchdog"
     watchdog = str(prove_watchdog(trials, on_watchdog))
+
+    trials.step = "trying the feedback"
+    rig = runner.info, runner.period_s, runner.resolution
+    designed = cautious_feedback(found, runner.period_s, runner.resolution, most_kick(limits, found, *rig))
+    gains = steady_feedback(trials, designed)
+    working_range = find_working_range(limits, found, gains, *rig) if limits.travel else None
+
     trials.step = "going back"
     go_back(trials, smallest)
     return Findings(
         tuning=Tuning(model=found, gains=gains),
+        intervals=fit.intervals,
         margins=margins(found, gains, runner.period_s),
         watchdog=watchdog,
         coasting=max(found.coasting_distance(way * limits.speed) for way in (1, -1)),
@@ -102,7 +122,7 @@ def tune(
         top_speed=speed,
         rig_time_s=trials.used_s,
         end_offset=trials.position - trials.start,
-        notes=_notes(found, limits, working_range),
+        notes=_notes(found, limits, working_range, unit) + [_GENTLER] * (gains != designed),
     )
 
 
@@ -121,12 +141,14 @@ def cautious_feedback(model: MotorModel, period_s: float, resolution: float, kic
     return gains
 
 
-def _notes(model: MotorModel, limits: Limits, working_range: tuple[float, float] | None) -> list[str]:
+def _notes(
+    model: MotorModel, limits: Limits, working_range: tuple[float, float] | None, unit: str
+) -> list[str]:
     notes = []
     if working_range and (short := working_range[0] - working_range[1]) >= 0:
         notes.append(
-            f"The travel is too short for this motor to stop in after a fault, by {short:.3g}, so no "
-            "reference will be accepted. Widen limits.position, or shorten the driver's watchdog."
+            f"The travel is too short for this motor to stop in after a fault, by {short:.3g} {unit}, "
+            "so no reference will be accepted. Widen limits.position, or shorten the driver's watchdog."
         )
     if limits.travel and not model.gravity and not limits.brake and limits.rest_position is None:
         pulls = [model.load_at(position) for position in limits.travel]

@@ -30,14 +30,14 @@ def check_zero_is_safe(model: MotorModel, trials: Trials, moves: list[Trial]) ->
         load = abs(model.load_at(position))
         if load > (friction := model.friction + model.friction_per_load * load) + allowance:
             raise RefusedError(
-                f"At position {position:.3g} gravity or a spring pulls with {load:.1%} of full command, "
+                f"At {position:.3g} {trials.unit} gravity or a spring pulls with {load:.1%} of full command, "
                 f"and friction holds back only {friction:.1%}. {UNSAFE_AT_ZERO}"
             )
     if limits.travel and model.gravity:
-        _check_falls(model, limits, *limits.travel)
+        _check_falls(model, limits, *limits.travel, trials.unit)
 
 
-def _check_falls(model: MotorModel, limits: Limits, low: float, high: float) -> None:
+def _check_falls(model: MotorModel, limits: Limits, low: float, high: float, unit: str) -> None:
     """Let the model go from rest all along the travel, with no supply, and with no stiction to hold it."""
     back_emf = model.viscous if model.back_emf is None else model.back_emf
     loose = {"stribeck_speed": 0.0, "presliding": 0.0, "ripple": 0.0, "cogging": 0.0, "resonance_share": 0.0}
@@ -53,7 +53,7 @@ def _check_falls(model: MotorModel, limits: Limits, low: float, high: float) -> 
         path = simulate(free, Trace(time_s, 0 * time_s, np.full(_FALL_STEPS, start)), substeps=1)
         if path.min() < lowest or path.max() > highest:
             raise RefusedError(
-                f"Let go at position {start:.3g}, the arm would fall or swing past the end of its travel at "
+                f"Let go at {start:.3g} {unit}, the arm would fall or swing past the end of its travel at "
                 f"{low if path.min() < lowest else high:g}, and any fault lets it go. Balance it, fit a "
                 "brake and declare `brake = true` under [limits], or set limits.position evenly about the "
                 "place where it hangs, short of the top."

@@ -147,14 +147,16 @@ def tune_rig(
         if progress:
             progress(step, time_s)
 
-    turn = turn_length(rig_file.rig.unit)
+    unit, reports = rig_file.rig.unit, (follow, state.take_polarity, state.checks.record_watchdog)
     with SessionRunner(session, "tune") as runner:
-        findings = tune(
-            runner, rig_file.limits, follow, state.take_polarity, state.checks.record_watchdog, turn
-        )
+        findings = tune(runner, rig_file.limits, *reports, turn_length(unit), unit)
         runner.found = {"tuning": findings.tuning, "margins": findings.margins, "notes": findings.notes}
-        runner.found["findings"] = in_words(rig_file, findings)
+        runner.found |= {"intervals": findings.intervals, "findings": in_words(rig_file, findings)}
     save_tuning(rig_file, findings.tuning)
+    try:
+        load_tuning(rig_file)
+    except RefusedError as refusal:
+        findings.notes.append(f"The rig will not arm. {refusal}")
     state.checks.record_gain_change(None)
     _save_twin(rig_file, findings, _twins_sensor(session))
     return findings, runner.log.path
@@ -205,7 +207,7 @@ def home_rig(session: Session, position: float, search: Search, progress: Progre
             f"{rig_file.name} has an absolute sensor, so it needs no search. Measure where the axis stands, "
             "and give that to `stiction home --position`, once."
         )
-    tuning = load_tuning(rig_file)
+    tuning = load_tuning(rig_file, homing=True)
     if tuning is None:
         raise RefusedError(
             f"{rig_file.name} is not tuned, so the way that it moves is not known. Home it by hand, run "

@@ -152,10 +152,33 @@ def coasting_ratio(rig, model):
     return max(ratios)
 
 
-def push_distance(model, duration_s=0.1):
-    """How far a unit of command takes the axis in a watchdog's time. It shows where the gain alone cannot."""
-    viscous = max(model.viscous, 1e-3)
-    return model.gain * (duration_s + math.expm1(-viscous * duration_s) / viscous) / viscous
+def push_ratio(rig, model, duration_s=0.1):
+    """How far full command takes the warm plant in a watchdog's time, over the model's, the worse way."""
+    viscous, ratios = max(model.viscous, 1e-3), []
+    tuned = model.gain * (duration_s + math.expm1(-viscous * duration_s) / viscous) / viscous
+    friction = msgspec.structs.replace(rig.plant.friction, cold_extra=0.0)
+    prompt = msgspec.structs.replace(
+        rig.plant, friction=friction, start_position=0.0, lag_s=0.0, jitter_s=0.0
+    )
+    for way in (1, -1):
+        plant = make_plant(prompt, 1.0)
+        plant.state["ports"]["command"][0] = way * model.polarity
+        plant.advance(plant.state, duration_s)
+        went = abs(plant.state["ports"]["position"][0]) - model.backlash
+        ratios.append(went / (tuned * (1 - model.running_command(way))))
+    return max(ratios)
+
+
+def held_by_intervals(rig, intervals):
+    """For each interval, 1 if it holds the truth. The rig may be anything from cold to warm."""
+    true, cold = true_model(rig.plant), 1 + rig.plant.friction.cold_extra
+    truths = {term: (getattr(true, term),) * 2 for term in ("gain", "viscous")}
+    for term, peak in (("friction", 1.0), ("breakaway", 0.5 * (true.peak_forward + true.peak_backward))):
+        truths[term] = [true.dead_zone + true.friction * peak * share for share in (1.0, cold)]
+    return {
+        term: float(low <= truths[term][1] and truths[term][0] <= high)
+        for term, (low, high) in intervals.items()
+    }
 
 
 def judge(rig):
@@ -172,7 +195,7 @@ def judge(rig):
     noise = rig.plant.encoder.noise_counts / rig.counts_per_unit
     figures |= {
         "true over tuned gain": true.gain / found.gain * true.polarity * found.polarity,
-        "true over tuned push": push_distance(true) / push_distance(found),
+        "true over tuned push": push_ratio(rig, found),
         "braking over true friction": (found.friction - found.floating_friction) / true.friction,
         "true over tuned coast": coasting_ratio(rig, found),
         "true over tuned noise": noise / found.noise if noise > 0.5 / rig.counts_per_unit else math.nan,
@@ -183,6 +206,8 @@ def judge(rig):
         "rig time, s": findings.rig_time_s,
         "host time, s": host_s,
     }
+    figures |= {f"{term} held": held for term, held in held_by_intervals(rig, findings.intervals).items()}
+    figures["made gentler"] = float(any("gentler" in note for note in findings.notes))
     return None, used, figures
 
 
@@ -213,12 +238,16 @@ def summarise(table, refusals, uses):
         print(
             f"{name} above {most} times the tuned: {sum(x > most for x in table[f'true over tuned {name}'])}"
         )
+    shares = {name: np.mean(values) for name, values in table.items() if name.endswith(("held", "gentler"))}
+    print(", ".join(f"{name}: {share:.0%}" for name, share in shares.items()))
+    overstated = sum(ratio > 4 / 3 for ratio in table["braking over true friction"])
+    print(f"braking above 1.33 times the true friction: {overstated}")
     print(f"unstable on the true linear plant: {sum(map(math.isinf, table['true sensitivity peak']))}")
     print(
         f"{'':26}{'rigs':>6}" + "".join(f"{name:>9}" for name in ("least", "median", "90 %", "99 %", "most"))
     )
-    for name, values in table.items():
-        known = [value for value in values if not math.isnan(value)]
+    for name in (name for name in table if name not in shares):
+        known = [value for value in table[name] if not math.isnan(value)]
         spread = np.quantile(known, [0.0, 0.5, 0.9, 0.99, 1.0], method="higher") if known else ()
         print(f"{name:26}{len(known):6}" + "".join(f"{value:9.3g}" for value in spread), flush=True)
 

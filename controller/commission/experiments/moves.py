@@ -6,6 +6,7 @@ turns out far longer than the earlier ones let it expect.
 
 import math
 
+from stiction.controller.commission.experiments.braking import BRAKING, brake, note_push
 from stiction.controller.laws.interface import Law, LawSetup
 from stiction.kernel import clip, kernel
 from stiction.records import Record, allocate, fill, layout
@@ -59,6 +60,7 @@ MOVE = layout(
     level=float,
     rate=float,
     loop=SPEED_LOOP,
+    braking=BRAKING,
     # The axis has been seen to coast `coast_distance` from `coast_speed`.
     coast_speed=float,
     coast_distance=float,
@@ -87,9 +89,8 @@ MOVE = layout(
     speed=float,
     cut_s=float,
     cut_speed=float,
-    cut_at=float,
     top_speed=float,
-    braked_s=float,  # When the braking ends; 0 if it has not begun.
+    undone_s=float,  # When the pulse will have been taken back; 0 if that has not begun.
     anchor=float,  # Follows the reading in steps of a noise band.
     anchored_s=float,
     least_speed=float,  # That its last step proves. Unlike the filter, this keeps up with any acceleration.
@@ -184,26 +185,12 @@ def _hold_speed(loop: Record, state: Record, time_s: float) -> float:
 
 
 @kernel
-def _braking(state: Record, time_s: float) -> float:
-    """If the axis is still fast when it has used much of its room, take back its impulse."""
-    loop, coasted = state.loop, state.direction * (state.position - state.cut_at)
-    left = state.room - state.direction * (state.position - state.start)
-    fast = state.speed > 0.6 * state.top_speed and coasted > 3.0 * state.noise_band
-    if fast and coasted > 0.5 * left and not (state.braked_s or state.rate):
-        acceleration = (
-            loop.acceleration if loop.cruise else state.top_speed / max(state.cut_s, state.period_s)
-        )
-        state.braked_s = time_s + 0.9 * state.speed / acceleration - 0.5 * state.period_s
+def _coast_command(state: Record, time_s: float) -> float:
     if not state.undo_below < state.position < state.undo_above:
-        state.braked_s = state.braked_s or time_s + state.cut_s - 0.5 * state.period_s
-        return float(0.9 * state.level if time_s < state.braked_s else 0.0)
-    # The filter may be far behind, so a step backward ends the braking too.
-    if state.braked_s and state.direction * state.heading < 0.0:
-        state.braked_s = min(state.braked_s, time_s)
-    if time_s >= state.braked_s or state.speed < 0.2 * state.top_speed:
-        return 0.0
-    level = loop.dead_zone + loop.inertia * loop.acceleration if loop.cruise else state.level
-    return float(min(level, state.ceiling))
+        state.undone_s = state.undone_s or time_s + state.cut_s - 0.5 * state.period_s
+        return float(-0.9 * state.level if time_s < state.undone_s else 0.0)
+    moved = state.direction * (state.position - state.start)
+    return brake(state.braking, moved, time_s, state.period_s, state.noise_band)
 
 
 @kernel
@@ -220,17 +207,20 @@ def move_step(state: Record, signals: Record) -> None:
             else:
                 command = state.level + state.rate * (time_s - state.wait_s)
             command = clip(command, -state.ceiling, state.ceiling)
+            moved = state.direction * (state.position - state.start)
+            note_push(state.braking, command, moved, time_s, state.period_s)
             signals.command[0] = state.polarity * state.direction * command
             signals.silence_s = state.silence_s if late else 0.0
             return
-        state.cut_s, state.cut_speed, state.cut_at = time_s, state.speed, state.position
+        state.cut_s, state.cut_speed = time_s, state.speed
     coasting_s = time_s - state.cut_s
     if not 0.4 * state.cut_speed < state.speed < 1.2 * state.cut_speed:
         state.glide_s = 0.0
-    braking = state.polarity * state.direction * _braking(state, time_s)
-    signals.command[0] = -braking if braking else TRICKLE if coasting_s < state.glide_s else 0.0
+    command = state.polarity * state.direction * _coast_command(state, time_s)
+    signals.command[0] = command if command else TRICKLE if coasting_s < state.glide_s else 0.0
     still_s = time_s - max(state.anchored_s, state.cut_s)
     state.rests = still_s >= max(state.rest_s, state.least_rest_s, 4.0 * state.period_s)
+    state.rests = state.rests and not command
     signals.done = state.rests or coasting_s - still_s > MAX_COAST_S
 
 
@@ -244,11 +234,18 @@ class Move(Law):
 
     step = staticmethod(move_step)
 
-    def __init__(self, setup: LawSetup, loop: dict[str, float] | None = None, **plan: float) -> None:
+    def __init__(
+        self, setup: LawSetup, loop: dict[str, float] | None = None, behind: float = math.inf, **plan: float
+    ) -> None:
         super().__init__(setup)
         self.state = allocate(MOVE)
         unlimited = ("coast_speed", "distance", "room", "retreat", "stop_speed", "stall_s", "cut_s")
         fill(self.state, undo_below=-math.inf, undo_above=math.inf)
         fill(self.state, **dict.fromkeys(unlimited, math.inf), found_at=math.nan)
         fill(self.state, period_s=setup.period_s, ceiling=setup.command_limit, **plan)
+        fill(self.state["braking"], ahead=self.state["room"], behind=behind)
         fill(self.state["loop"], **loop or {})
+
+    @property
+    def move(self) -> Record:
+        return self.state

@@ -43,14 +43,16 @@ def listen(trials: Trials) -> None:
     # An axis may settle into a detent or onto its brake, but then it slows down.
     if drift > trials.noise_band and _drift(trials) > max(trials.noise_band, 0.5 * drift):
         if not (limits.brake or limits.rest_position is not None):
-            raise RefusedError(f"The axis moved by {drift:.3g} at zero command. {UNSAFE_AT_ZERO}")
+            raise RefusedError(
+                f"The axis moved by {drift:.3g} {trials.unit} at zero command. {UNSAFE_AT_ZERO}"
+            )
         trials.move()
     trials.start = trials.position
     nearest = trials.clearance
     if nearest < 8 * trials.noise_band or nearest < 0.01 * (trials.room(1) + trials.room(-1)):
         raise RefusedError(
-            f"The axis stands at {trials.position:.3g}, too near an end of limits.position, since the first "
-            "push may go either way. "
+            f"The axis stands at {trials.position:.3g} {trials.unit}, too near an end of limits.position, "
+            "since the first push may go either way. "
             "Move it toward the middle by hand and say where it is with `stiction home --position`."
         )
 
@@ -151,8 +153,9 @@ def _choose(trials: Trials, sides: list[_Side], turn: int) -> _Side:
 def _no_room(trials: Trials, sides: list[_Side]) -> RefusedError:
     swing = max(max(side.forward, side.backward) for side in sides)
     return RefusedError(
-        f"A short push takes the axis {swing:.3g}, and only {trials.clearance:.3g} of its "
-        "travel is left. Start further from that end, balance the load, or widen limits.position."
+        f"A short push takes the axis {swing:.3g} {trials.unit}, and only {trials.clearance:.3g} "
+        f"{trials.unit} of its travel is left. Start further from that end, "
+        "balance the load, or widen limits.position."
     )
 
 
@@ -243,11 +246,11 @@ def _lengthen(trials: Trials, sides: list[_Side]) -> list[Trial]:
         trial = side.pulse.send(trials, side.sign * trials.polarity, distance=distance, stop_speed=fastest)
         _mind_current(trials, trial)
         trials.note_coast(trial)
-        if trial.state["braked_s"]:
+        if trial.braked:
             side.ran_on = float(trial.moved.max())
         if all(side.ran_on for side in sides):
             raise RefusedError(
-                f"The axis coasts too far: a short push took it over {side.ran_on:.3g}, "
+                f"The axis coasts too far: a short push took it over {side.ran_on:.3g} {trials.unit}, "
                 "and the motor had to stop it both ways. Add friction or damping, or widen limits.position."
             )
         if _plan_next(trials, side, trial, longest):

@@ -9,6 +9,8 @@ COAST_SHARE = 0.15  # Of the span, from the top speed.
 STROKE_S = 1.2
 MAX_DITHER = 0.2
 MAX_STALLS = 5  # In a row.
+HARD_S = 0.1
+LEAST_HARD_TICKS = 6  # In which a hard push should reach the speed at which it is cut.
 TAKE_UP_S = 0.2  # For the motor to take a load over from a brake.
 RISE_S = 0.6  # Of a creep's command, from zero to breakaway.
 LONGEST_RISE_S = 5.0
@@ -16,16 +18,18 @@ CREEP_S = 12.0
 LEAST_CREEP_FRICTION = 0.005  # With less, breakaway is lost in the steps of the command.
 
 
+def _safe_speed(trials: Trials) -> float:
+    """One from which the axis soon coasts to rest."""
+    low, high = trials.span
+    coastable = (trials.coastable_speed(way, COAST_SHARE * (high - low)) for way in (1, -1))
+    return min(SPEED_SHARE * trials.limits.speed, *coastable)
+
+
 def top_speed(trials: Trials) -> float:
-    """One that the motor soon reaches, and from which the axis soon coasts to rest."""
-    model, (low, high) = trials.model, trials.span
-    acceleration = 0.5 * trials.spare * model.gain
+    """A safe one that the motor soon reaches."""
+    acceleration = 0.5 * trials.spare * trials.model.gain
     spin_up_s = max(0.5, math.sqrt(30 * trials.noise_band / acceleration))
-    return min(
-        SPEED_SHARE * trials.limits.speed,
-        acceleration / max(model.viscous, 1 / spin_up_s),
-        *(trials.coastable_speed(way, COAST_SHARE * (high - low)) for way in (1, -1)),
-    )
+    return min(_safe_speed(trials), acceleration / max(trials.model.viscous, 1 / spin_up_s))
 
 
 def _inward(trials: Trials, direction: int, needed: float) -> int:
@@ -46,7 +50,10 @@ def sweep(trials: Trials, shares: tuple[float, ...], duration_s: float = 0.0) ->
     while len(strokes) < len(shares) or (trials.used_s < until_s and len(strokes) < 6 * len(shares)):
         top = top_speed(trials)
         # A speed loop cannot hold a speed that takes long to show.
-        speed = max(shares[len(strokes) % len(shares)] * top, min(0.6 * top, 8 * trials.noise_band))
+        # After a stall, the next speed is tried: a faster stroke may get through a bridge's dead zone.
+        speed = max(
+            shares[(len(strokes) + stalls) % len(shares)] * top, min(0.6 * top, 8 * trials.noise_band)
+        )
         stop_s = max(STROKE_S, 25 * trials.noise_band / top, 5 * speed / (trials.spare * trials.model.gain))
         stroke = trials.roll(
             direction, speed, _dither(trials, speed, top), distance=trials.ahead(direction), stop_s=stop_s
@@ -78,6 +85,19 @@ def _dither(trials: Trials, speed: float, top: float) -> dict[str, float]:
     hold_s = max(hold_s, 3 * period_s, 2 * band / top)
     response_s = hold_s / (1 + 0.5 * model.viscous * hold_s)
     return {"dither": min(largest, 0.35 * speed / (model.gain * response_s)), "dither_s": hold_s}
+
+
+def push_hard(trials: Trials) -> list[Trial]:
+    """Short pushes at up to full command. A bridge that coasts between pulses is far stronger there."""
+    pushes = []
+    for way in (first := _inward(trials, 1, math.inf), first, -first):
+        model, speed = trials.model, _safe_speed(trials)
+        surplus = speed * model.inertia / (LEAST_HARD_TICKS * trials.period_s)
+        level = min(model.running_command(way, trials.place) + surplus, trials.ceiling)
+        if level > 0 and trials.ahead(way) > 0:
+            plan = {"distance": trials.ahead(way), "stop_speed": speed, "stop_s": HARD_S}
+            pushes.append(trials.move(way, None, level=level, **plan))
+    return pushes
 
 
 def creep(trials: Trials) -> list[Trial]:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 import numpy as np
@@ -15,6 +15,7 @@ from stiction.controller.commission.experiments.moves import (
     expected_coast,
     smoothing_s,
 )
+from stiction.controller.commission.experiments.servo import Servo
 from stiction.controller.commission.trace import Trace
 from stiction.controller.laws.interface import LawSetup
 from stiction.controller.model.tuning import MotorModel
@@ -62,6 +63,10 @@ class Trial:
         return bool(self.moved.min() <= -self.state["retreat"])
 
     @property
+    def braked(self) -> bool:
+        return bool(self.state["braking"]["used"])
+
+    @property
     def fell_silent(self) -> bool:
         return bool(self.state["silence_s"] and math.isinf(self.state["cut_s"]))
 
@@ -78,8 +83,10 @@ class Trials:
 
     model: MotorModel  # Once the probe has given one.
 
-    def __init__(self, runner: Runner, limits: Limits, progress: Progress | None = None) -> None:
-        self.runner, self.limits = runner, limits
+    def __init__(
+        self, runner: Runner, limits: Limits, progress: Progress | None = None, unit: str = "units"
+    ) -> None:
+        self.runner, self.limits, self.unit = runner, limits, unit
         self.period_s = runner.period_s
         self.polarity: Literal[-1, 1] = 1
         self.homing = False
@@ -158,9 +165,18 @@ class Trials:
 
     def move(self, direction: int = 1, loop: dict[str, float] | None = None, **plan: float) -> Trial:
         """Run a `Move`, which is cut in time to coast to rest in the travel. With no plan, wait for rest."""
+        return self._to_rest(self._planned(direction, loop, plan))
+
+    def servo(self, direction: int, servo: dict[str, Any], **plan: float) -> Trial:
+        """The same, with the command from a `Servo`."""
+        return self._to_rest(Servo(self._planned(direction, None, plan), **servo))
+
+    def _planned(self, direction: int, loop: dict[str, float] | None, plan: dict[str, float]) -> Move:
         self._cool()
         coast_speed, coast_distance = self.coast(direction)
         band, speed = self.noise_band, min(coast_speed, 0.3 * self.limits.speed)
+        # A load that takes the axis back to its rest position, or onto its brake, is left to do so.
+        falls = self.limits.brake or self.limits.rest_position is not None
         known = {
             "noise_band": band,
             "smoothing_s": smoothing_s(band, speed, self.period_s),
@@ -169,11 +185,15 @@ class Trials:
             "coast_speed": coast_speed,
             "coast_distance": coast_distance,
             "room": self.room(direction) - band,
+            "behind": math.inf if falls else self.room(-direction) - band,
             "retreat": min(0.3 * self.room(-direction), 0.1 * (self.span[1] - self.span[0])) + band,
             "stop_speed": CUT_SPEED_SHARE * self.limits.speed,
         }
         setup = LawSetup(period_s=self.period_s, speed_limit=self.limits.speed, command_limit=self.ceiling)
-        trial = self._run(Move(setup, loop, direction=direction, **known | plan))
+        return Move(setup, loop, direction=direction, **known | plan)
+
+    def _to_rest(self, law: Move | Servo) -> Trial:
+        trial = self._run(law)
         if not (trial.state["rests"] or trial.fell_silent):
             raise RefusedError(
                 f"Stopped while {self.step}: the axis still moved after {MAX_COAST_S:g} s at zero command. "
@@ -188,7 +208,7 @@ class Trials:
             coasted = float(after.max() - after[0])
             if state["level"]:
                 self.pulse_gains.append(speed / max(state["level"] * state["cut_s"], 1e-300))
-            if state["braked_s"]:  # Unbraked, it would have gone on to the end of its room at least.
+            if trial.braked:  # Unbraked, it would have gone on to the end of its room at least.
                 coasted = 2 * float(state["room"])
             self.coasts[int(state["direction"])].append((speed, max(coasted, speed * self.period_s)))
 
@@ -243,7 +263,7 @@ class Trials:
 
     def stuck(self) -> RefusedError:
         return RefusedError(
-            f"Stopped while {self.step}: the axis stuck at {self.position:.4g}. "
+            f"Stopped while {self.step}: the axis stuck at {self.position:.4g} {self.unit}. "
             "Look for a jam or a hard stop, a lost motor supply, or an unplugged encoder."
         )
 
@@ -255,7 +275,7 @@ class Trials:
             self.move(least_rest_s=rest_s)
             self._heat = heat * math.exp(-COOLING)
 
-    def _run(self, law: Move) -> Trial:
+    def _run(self, law: Move | Servo) -> Trial:
         began_s = self.used_s
 
         def watch(rows: Rows) -> None:
@@ -282,10 +302,10 @@ class Trials:
         gained = np.exp(-ages) @ rows["command"][:, 0] ** 2 * self.period_s / limits.heating_time_s
         self._heat = self._heat * math.exp(-ages[0]) + float(gained)
         position = rows["position"][:, 0]
-        self.position = float(np.median(position[-5:]) if law.state["rests"] else position[-1])
+        self.position = float(np.median(position[-5:]) if law.move["rests"] else position[-1])
         seen = np.append(position, self.explored)
         self.explored = (float(seen.min()), float(seen.max()))
-        return Trial(rows, _trace(rows, self.period_s), law.state)
+        return Trial(rows, _trace(rows, self.period_s), law.move)
 
 
 def _trace(rows: Rows, period_s: float) -> Trace:

@@ -9,13 +9,25 @@ import numpy as np
 from msgspec.structs import replace
 
 from stiction.controller.commission.experiments.trials import Trial, Trials
+from stiction.controller.commission.fitting.model import Fit
 from stiction.controller.model.tuning import MotorModel
 from stiction.errors import RefusedError
 
 # Friction varies along the travel, so a move may go this much further than a model of its mean.
 TOLERANCE = 1.15
+# The guard allows for a quarter less friction than it is told. The rest of that is for a rig that warms up.
+ALLOWANCE = 1.1
 STEP = 0.95
 MOST_STEPS = 120
+
+
+def at_safe_end(model: MotorModel, fit: Fit, least_share: float) -> MotorModel:
+    """`model`, braking with the low ends of the intervals. A ripple leaves `least_share` of friction."""
+    in_driver = fit.intervals["dead_zone"][1] - fit.model.dead_zone
+    least = min(fit.intervals["friction"][0], fit.model.friction - in_driver) * least_share
+    braking = min(max(ALLOWANCE * least, 0.2 * model.friction), model.friction)
+    unsure = model.viscous - ALLOWANCE * fit.intervals["drag"][0] * model.gain
+    return replace(model, floating_friction=model.friction - braking, floating=max(model.floating, unsure))
 
 
 def held_to_moves(model: MotorModel, trials: Trials, pulses: list[Trial], strokes: list[Trial]) -> MotorModel:
@@ -27,7 +39,7 @@ def held_to_moves(model: MotorModel, trials: Trials, pulses: list[Trial], stroke
     for _ in range(MOST_STEPS):
         if any(TOLERANCE * _coast(model, speed, at, free) + slack < went for speed, at, went in coasts):
             model = _freer(model)
-        elif _is_too_weak(model, pulses, trials.noise_band):
+        elif 2 * sum(faster := _went_faster(model, pulses, trials.noise_band)) > len(faster):
             model = replace(model, gain=model.gain / STEP)
         else:
             return model
@@ -35,6 +47,13 @@ def held_to_moves(model: MotorModel, trials: Trials, pulses: list[Trial], stroke
         "The axis went further than any model that fits its other moves, so the guard could not keep it in "
         "its travel. Look for wide backlash, a slipping encoder, or a load that changes."
     )
+
+
+def held_to_hard_pushes(model: MotorModel, pushes: list[Trial], band: float) -> MotorModel:
+    """With more gain if all of them call for it. Some may have moved only the rotor, in a gear's gap."""
+    while pushes and all(_went_faster(model, [push], band) == [True] for push in pushes):
+        model = replace(model, gain=model.gain / STEP)
+    return model
 
 
 def _coast(model: MotorModel, speed: float, at: float, free: bool) -> float:
@@ -75,8 +94,8 @@ def _freer(model: MotorModel) -> MotorModel:
     )
 
 
-def _is_too_weak(model: MotorModel, pulses: list[Trial], band: float) -> bool:
-    """Whether most of the long pulses, of those well above friction, went faster than `model` lets them."""
+def _went_faster(model: MotorModel, pulses: list[Trial], band: float) -> list[bool]:
+    """For each long pulse that was well above friction, whether it went faster than `model` lets it."""
     faster, longest = [], max((pulse.moved.max() for pulse in pulses), default=0.0)
     viscous = max(model.viscous, 1e-3)
     for pulse in pulses:
@@ -87,7 +106,7 @@ def _is_too_weak(model: MotorModel, pulses: list[Trial], band: float) -> bool:
             continue
         speed = -model.gain * surplus * math.expm1(-viscous * push_s) / viscous
         faster.append(_held_speed(pulse, model.lag_s, band) > TOLERANCE * speed)
-    return 2 * sum(faster) > len(faster)
+    return faster
 
 
 def _held_speed(pulse: Trial, lag_s: float, band: float) -> float:

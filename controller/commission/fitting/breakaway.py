@@ -7,11 +7,13 @@ friction at one spot delays the start by a tick, so each push may scale the fric
 
 import math
 from operator import itemgetter
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
 
+from stiction.controller.commission.fitting.intervals import half_widths
+from stiction.controller.commission.fitting.model import Fit
 from stiction.controller.commission.fitting.simulation import simulate
 from stiction.controller.commission.trace import Trace
 from stiction.controller.model.tuning import MotorModel
@@ -21,13 +23,24 @@ SUBSTEPS = 8
 # Up to this many times the noise, errors of distance count as they are. Beyond it they count as shares.
 LINEAR_NOISES = 15.0
 LOCAL_SPREAD = 0.01
-MOST_LOCAL = 0.25
 # Smaller peaks, and shorter pre-sliding in noises, cannot be told from none.
 LEAST_PEAK = 1.04
 LEAST_PRESLIDING = 0.3
 EARNS = 1.3  # A richer law must cut the misfit by this factor.
 _SHARED = 5  # The peaks, the logarithms of Stribeck speed and pre-sliding, and the damping ratio.
 _STEP = 2e-3
+# How hard the two peaks are pulled together, or down to none.
+_TIED, _FREE_APART, _FREE_PEAK = 1000.0, 20.0, 4.0
+
+_Law = Literal["lugre", "maxwell-slip"]
+
+
+class _Found(NamedTuple):
+    cost: float
+    values: Floats
+    model: MotorModel
+    slopes: Floats
+    residual: Floats
 
 
 class _FromRest(Trace):
@@ -38,7 +51,7 @@ class _Pushes:
     def __init__(self, pushes: list[Trace], sliding: MotorModel, noise: float) -> None:
         self.pushes = [_FromRest(push.time_s, push.command, push.measured) for push in pushes]
         self.sliding, self.noise = sliding, noise
-        self.law: Literal["lugre", "maxwell-slip"] = "lugre"
+        self.law: _Law = "lugre"
         self.moved = [push.measured - push.measured[0] for push in pushes]
         self.seen = [self._squash(moved) for moved in self.moved]
         self.early = [np.abs(moved) < LINEAR_NOISES * noise for moved in self.moved]
@@ -75,35 +88,29 @@ class _Pushes:
         """A first guess at the pre-sliding: how far the pushes have gone at half of their last command."""
         return float(np.mean([abs(moved[len(moved) // 2]) for moved in self.moved])) / 0.6
 
-    def with_best_peaks(self, shared: Floats) -> tuple[float, Floats]:
-        """A misfit, and `shared` with the peaks that start each direction's pushes most nearly on time."""
-        forward = np.array([moved[-1] > 0 for moved in self.moved])[self.owner]
-        peaks, costs = np.geomspace(1.0, 2.4, 9), []
-        for peak in peaks:
-            size = np.abs(self.errors(np.concatenate([[peak, peak], shared[2:], np.zeros(len(self.pushes))])))
-            costs.append((size[forward].sum(), size[~forward].sum()))
-        return float(np.min(costs, axis=0).sum()), np.concatenate(
-            [peaks[np.argmin(costs, axis=0)], shared[2:]]
-        )
+    def with_best_peak(self, shared: Floats) -> tuple[float, Floats]:
+        """A misfit, and `shared` with the peak that starts the pushes most nearly on time."""
+        guesses = [np.concatenate([[peak, peak], shared[2:]]) for peak in np.geomspace(1.0, 2.4, 9)]
+        costs = [float(np.abs(self.errors(np.pad(one, (0, len(self.pushes))))).sum()) for one in guesses]
+        return min(costs), guesses[int(np.argmin(costs))]
 
 
-def fit_breakaway(pushes: list[Trace], sliding: MotorModel, noise: float, top_speed: float) -> MotorModel:
+def fit_breakaway(pushes: list[Trace], sliding: MotorModel, noise: float, top_speed: float) -> Fit:
     """`sliding` with the terms that only show near rest. Each push ends where its command is cut."""
     fitted, count = _Pushes(pushes, sliding, noise), len(pushes)
-    model, period_s = sliding, pushes[0].period_s
+    period_s = pushes[0].period_s
     # Friction falls within a fraction of a tick if the Stribeck speed is below this, so none lower shows.
     # Nor does one below the speed at which the contact gives during a push.
     presliding = max(fitted.give(), 0.2 * noise)
     giving = 2 * presliding / float(np.median([push.time_s[-1] for push in pushes]))
-    slowest = min(max(0.01 * model.friction * model.gain * period_s, giving), 0.1 * top_speed)
+    slowest = min(max(0.01 * sliding.friction * sliding.gain * period_s, giving), 0.1 * top_speed)
     low = [1.0, 1.0, math.log(slowest), math.log(0.02 * noise), 0.0] + [-0.4] * count
     high = [4.0, 4.0, math.log(top_speed), math.log(20 * presliding + 20 * noise), 2.0] + [0.4] * count
 
     # What the pushes cannot tell stays near these.
     likely_speed = math.log(math.sqrt(slowest * top_speed))
     pulls = np.zeros((4 + count, _SHARED + count))
-    pulls[0, :2], pulls[2, 4], pulls[3, :2] = (20.0, -20.0), 1.0, 4.0
-    pulls[1, 2] = 1.0
+    pulls[1, 2] = pulls[2, 4] = 1.0
     pulls[4:, _SHARED:] = np.eye(count) / LOCAL_SPREAD
     likely = np.array([1.0, 1.0, likely_speed, 0.0, 0.5] + [0.0] * count)
 
@@ -121,10 +128,9 @@ def fit_breakaway(pushes: list[Trace], sliding: MotorModel, noise: float, top_sp
             [np.array(slopes + [local * (fitted.owner == push) for push in range(count)]).T, pulls]
         )
 
-    def refine(
-        values: Floats, law: Literal["lugre", "maxwell-slip"] = "lugre"
-    ) -> tuple[float, Floats, MotorModel]:
-        fitted.law = law
+    def refine(values: Floats, law: _Law, apart: float = _TIED, peak: float = _FREE_PEAK) -> _Found:
+        """`apart` pulls the two peaks together, and `peak` pulls them to none."""
+        fitted.law, pulls[0, :2], pulls[3, :2] = law, (apart, -apart), peak
         found = least_squares(
             residual,
             np.clip(values, np.add(low, 0.005), np.subtract(high, 0.005)),
@@ -136,35 +142,35 @@ def fit_breakaway(pushes: list[Trace], sliding: MotorModel, noise: float, top_sp
             ftol=2e-3,
             max_nfev=16,
         )
-        return found.cost, found.x, fitted.model(found.x[:_SHARED])
+        return _Found(found.cost, found.x, fitted.model(found.x[:_SHARED]), found.jac, found.fun)
 
-    speeds = [likely_speed, *np.linspace(low[2], high[2], 7)[1:-1:2]]
-    guesses = [fitted.with_best_peaks(np.array([1, 1, speed, math.log(presliding), 0.5])) for speed in speeds]
-    fits = [refine(np.pad(shared, (0, count))) for _, shared in sorted(guesses, key=itemgetter(0))[:2]]
-    cost, values, model = min(fits, key=itemgetter(0))
-    if model.presliding > noise:
-        sliders = refine(values, "maxwell-slip")
-        if EARNS * sliders[0] < cost:
-            cost, values, model = sliders
-    if model.presliding > noise and np.abs(values[_SHARED:]).max() > MOST_LOCAL:
-        # It has explained some pushes away, as LuGre must those that follow a reversal of sliders. So start
-        # those afresh, with one peak for both directions.
-        pulls[0, :2], fitted.law = (2000.0, -2000.0), "maxwell-slip"
-        guesses = [fitted.with_best_peaks(np.array([1, 1, speed, values[3], 0.5])) for speed in speeds]
-        shared = min(guesses, key=itemgetter(0))[1]
-        shared[:2] = shared[:2].mean()
-        sliders = refine(np.pad(shared, (0, count)), "maxwell-slip")
-        if sliders[0] < EARNS * cost:
-            cost, values, model = sliders
-        fitted.law = model.contact
-    # A peak must earn its place against the best fit without one. The noise alone costs `floor`.
-    floor = 0.4 * len(fitted.owner)
-    pulls[3, :2] = 1000.0
-    flat_cost, _, flat = refine(np.concatenate([[1.0, 1.0], values[2:_SHARED], np.zeros(count)]))
-    if flat_cost - floor < EARNS * max(cost - floor, 0.1 * floor):
-        model = flat
+    def from_guesses(law: _Law, give: float, tries: int) -> _Found:
+        fitted.law, speeds = law, [likely_speed, *np.linspace(low[2], high[2], 7)[1:-1:2]]
+        guesses = [fitted.with_best_peak(np.array([1, 1, speed, math.log(give), 0.5])) for speed in speeds]
+        starts = [np.pad(shared, (0, count)) for _, shared in sorted(guesses, key=itemgetter(0))[:tries]]
+        return min((refine(start, law) for start in starts), key=itemgetter(0))
+
+    def earns(richer: _Found, plain: _Found) -> bool:
+        floor = 0.4 * len(fitted.owner)  # What the noise alone costs.
+        return plain.cost - floor > EARNS * max(richer.cost - floor, 0.1 * floor)
+
+    found = from_guesses("lugre", presliding, tries=2)
+    if found.model.presliding > noise:
+        sliders = from_guesses("maxwell-slip", found.model.presliding, tries=1)
+        found = sliders if earns(sliders, found) else found
+    law = found.model.contact
+    uneven = refine(found.values, law, apart=_FREE_APART)
+    found = uneven if earns(uneven, found) else found
+    flat = refine(np.concatenate([[1.0, 1.0], found.values[2:_SHARED], np.zeros(count)]), law, peak=_TIED)
+    model, widths = found.model, half_widths(found.slopes, found.residual).tolist()
+    # Each start is one sample of the peak, and friction differs from place to place.
+    scatter = 2 * float(found.values[_SHARED:].std()) / math.sqrt(count)
+    peak = 0.5 * (model.peak_forward + model.peak_backward)
+    width = math.hypot(max(widths[:2]), scatter * peak)
+    if not earns(found, flat):
+        model = flat.model
     if model.peak_forward + model.peak_backward < 2 * LEAST_PEAK:
         model = model.with_terms(peak_forward=1.0, peak_backward=1.0, stribeck_speed=0.0)
     if model.presliding < LEAST_PRESLIDING * noise:
         model = model.with_terms(presliding=0.0)
-    return model
+    return Fit(model=model, intervals={"peak": (max(peak - width, 1.0), min(peak + width, high[0]))})

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from stiction.controller.commission.experiments.trials import Trial, Trials
 from stiction.controller.commission.fitting import joint
 from stiction.controller.commission.fitting.back_emf import with_back_emf
+from stiction.controller.commission.fitting.bounds import at_safe_end
 from stiction.controller.commission.fitting.breakaway import fit_breakaway
-from stiction.controller.commission.fitting.model import for_tuning
+from stiction.controller.commission.fitting.model import Fit, for_tuning
 from stiction.controller.commission.fitting.moves import NO_FRICTION, Moves, MoveSearch
 from stiction.controller.commission.fitting.rigid import fit_rigid
+from stiction.controller.commission.fitting.rivals import weigh_rivals
 from stiction.controller.commission.fitting.simulation import needed_command
 from stiction.controller.commission.fitting.sliding import Regression
 from stiction.controller.commission.trace import Trace
@@ -27,6 +29,8 @@ _REST_TICKS = 2
 _LEAST_STEP = 2.0  # In noises a tick, at top speed.
 _USUAL_LAG = 0.7  # In ticks. It is taken where the ticks show no lag.
 _NEGLIGIBLE = 0.015  # Of the friction. A fine sensor shows errors of the simulation that are as large.
+_LEAST_PULL = 0.05  # Of the friction. A weaker spring or weight may be only its unevenness.
+_MODEL_ERROR = 1.05  # Widens the intervals that are shown, since no rig follows the equations exactly.
 _RIPPLE_CYCLES = 1.5  # A wave with fewer in the stretch that was swept need not repeat.
 _UNSTEADY = (
     "The axis would not run steadily both ways, so it cannot be measured. Look for a jam, a slipping encoder "
@@ -60,29 +64,28 @@ class Estimator:
 
     def rough(self, pulses: list[Trial], strokes: list[Trial]) -> MotorModel:
         """Enough to plan further moves. Tick by tick is more exact, if the axis moves far enough in one."""
-        if rows := self._sliding_rows(strokes, 0.0):
-            trials = self.trials
-            rows.find_spring()
-            rows.reweigh(rows.result().viscous)
-            # A brake takes away impulse unseen, which looks the same.
-            integrates = rows.shows_integrator() and not trials.limits.brake
-            rows.find_floating()
-            rows.find_dead_zone(1.2 * (trials.model.friction + trials.model.dead_zone) + 0.01)
+        if rows := self._rough_rows(strokes):
             model = rows.result()
-            # Such a loop also hides the friction.
-            if integrates and model.friction < 0.04 and not model.dead_zone:
-                raise RefusedError(
-                    "The axis does not answer as a plain motor does: the driver seems to run a speed or "
-                    "position loop of its own. Set it to open loop (duty cycle) or to current mode."
-                )
             if model.gain > 0:
                 return _settled(model, rows.position)
         return self.rigid(pulses + strokes)
 
+    def check_for_speed_loop(self, strokes: list[Trial]) -> None:
+        """Refuse a driver that closes a loop of its own. A few short strokes on a soft belt look alike."""
+        # A brake takes away impulse unseen, which looks the same too.
+        if strokes and not self.trials.limits.brake and (rows := self._rough_rows(strokes)):
+            model = rows.result()
+            # Such a loop also hides the friction.
+            if model.friction < 0.04 and not model.dead_zone and rows.shows_integrator():
+                raise RefusedError(
+                    "The axis does not answer as a plain motor does: the driver seems to run a speed or "
+                    "position loop of its own. Set it to open loop (duty cycle) or to current mode."
+                )
+
     def whole(
         self, pulses: list[Trial], strokes: list[Trial], creeps: list[Trial], turn: float | None
-    ) -> MotorModel:
-        """The model to store. `turn` is the length of one, if the unit is an angle."""
+    ) -> Fit:
+        """The model to store, with its intervals. `turn` is the length of one, if the unit is an angle."""
         starts = [self.rigid(pulses + strokes), self.rough(pulses, strokes)]
         starts = [one.with_terms(drag=max(one.drag, 0.0), floating=0.0) for one in starts]
         search = self._search([pulses, strokes, creeps], starts[0])
@@ -95,20 +98,16 @@ class Estimator:
         # The ticks show the lag more sharply, unless a gap or noise has swamped it.
         sharp = ticked.lag_s if ticked and not found.model.backlash else 0.0
         lag_s = sharp if sharp > 0.05 * search.period_s else _USUAL_LAG * search.period_s
-        found = joint.with_likely_lag(search, found, lag_s)
-        open_ = search.solve(found.model, dict.fromkeys([*joint.BASIC, "dead_zone"]))
-        most_dead_zone = search.intervals(open_)["dead_zone"][1]
-        model = _as_stored(
-            self._near_rest(found.model, creeps, search.speed),
-            most_dead_zone,
-            search.trace.measured,
-            self.noise,
-        )
+        fit = weigh_rivals(search, joint.with_likely_lag(search, found, lag_s))
+        near_rest = self._near_rest(for_tuning(fit.model), creeps, search.speed)
+        model = _as_stored(near_rest.model, search.trace.measured, self.noise)
         # Too low a gain is the dangerous error, so it does not stand against both of the other fits.
         if 1.2 * model.gain < gains[0]:
             model = model.with_terms(inertia=1 / gains[0])
+        model = at_safe_end(model, fit, float(_ripple(fit.model, search.trace.measured).min()))
         model = for_tuning(with_back_emf(model, *self._joined(strokes)[::2]))
-        return model.with_terms(polarity=self.trials.polarity, noise=self.trials.noise)
+        model = model.with_terms(polarity=self.trials.polarity, noise=self.trials.noise)
+        return Fit(model=model, intervals=_as_shown(fit, near_rest.intervals.get("peak")))
 
     def check_for_slow_ramp(self, pulses: list[Trial]) -> None:
         """A slow ramp spoils the sweep before it can be measured there, but shows in the pulses."""
@@ -119,7 +118,7 @@ class Estimator:
             if rows.drive.ramp_s > 0.5:
                 raise _ramps("slowly")
 
-    def _near_rest(self, model: MotorModel, creeps: list[Trial], top_speed: float) -> MotorModel:
+    def _near_rest(self, model: MotorModel, creeps: list[Trial], top_speed: float) -> Fit:
         """With the contact that the slow starts show. A wide Stribeck curve shows better in the strokes."""
         pushes = []
         for creep in creeps:
@@ -129,12 +128,11 @@ class Estimator:
         pushes = [push for push in pushes if len(push) >= 5]
         wide = model.stribeck_speed > 0.2 * top_speed and model.peak_forward + model.peak_backward > 2.1
         if wide or not pushes or model.friction < 20 * NO_FRICTION:
-            return model
+            return Fit(model=model)
         stiff = model.with_terms(resonance_share=0.0, resonance_hz=0.0, backlash=0.0)
         found = fit_breakaway(pushes, stiff, self.noise, top_speed)
-        return model.with_terms(
-            **{term: getattr(found, term) for term in (*joint.PEAK, *joint.CONTACT, "contact")}
-        )
+        contact = {term: getattr(found.model, term) for term in (*joint.PEAK, *joint.CONTACT, "contact")}
+        return Fit(model=model.with_terms(**contact), intervals=found.intervals)
 
     def _tick_by_tick(self, strokes: list[Trial], model: MotorModel) -> MotorModel | None:
         """The lag and any resonance, given the friction and load of `model`. Refuses a driver that ramps."""
@@ -178,6 +176,14 @@ class Estimator:
         settling = min(7 * presliding + 0.01 * stroke, 0.3 * stroke)
         return Regression(*self._joined(moves)[:2], self.noise, settling)
 
+    def _rough_rows(self, strokes: list[Trial]) -> Regression | None:
+        if rows := self._sliding_rows(strokes, 0.0):
+            rows.find_spring()
+            rows.reweigh(rows.result().viscous)
+            rows.find_floating()
+            rows.find_dead_zone(1.2 * (self.trials.model.friction + self.trials.model.dead_zone) + 0.01)
+        return rows
+
     def _sliding_rows(self, strokes: list[Trial], presliding: float) -> Regression | None:
         """With the lag found. None if the axis does not move further in a tick than its noise."""
         rows, speed = self._regression(strokes, presliding), max(stroke.peak_speed() for stroke in strokes)
@@ -213,30 +219,50 @@ class Estimator:
         return trace[: move.cut + min(3 * (arrival - move.cut) + 20, max(move.cut, _LONGEST_COAST))]
 
 
-def _as_stored(model: MotorModel, most_dead_zone: float, position: Floats, noise: float) -> MotorModel:
-    """With the mean friction in place of a wave that need not repeat, and the part that may not brake."""
+def _as_stored(model: MotorModel, position: Floats, noise: float) -> MotorModel:
+    """With the mean friction in place of a wave that need not repeat, and no part too small to tell."""
     if model.dead_zone < _NEGLIGIBLE * model.friction:
         model = model.with_terms(dead_zone=0.0, friction=model.friction + model.dead_zone)
-    if model.cogging < _NEGLIGIBLE * model.friction:
+    # The fit takes friction that differs by direction for a load, and so its ripple for cogging.
+    if model.cogging < (_NEGLIGIBLE + model.ripple * abs(model.coulomb_skew)) * model.friction:
         model = model.with_terms(**dict.fromkeys(joint.COGGING, 0.0))
+    if 0 < abs(model.gravity) < _LEAST_PULL * model.friction and not model.spring:
+        load = float(np.mean([model.load_at(place) for place in position[::50].tolist()]))
+        model = model.with_terms(load=load, **dict.fromkeys(joint.GRAVITY, 0.0))
     if model.presliding < 0.3 * noise:
         model = model.with_terms(presliding=0.0)
     if not model.resonance_share:
         model = model.with_terms(resonance_hz=0.0, sensor_on_load=False)
-    places = np.linspace(position.min(), position.max(), 200)
-    levels = model.friction * (1 + model.ripple * np.sin(model.ripple_rate * places + model.ripple_phase_rad))
-    if _RIPPLE_CYCLES * model.ripple_period > np.ptp(places) or model.ripple < _NEGLIGIBLE:
+    if _RIPPLE_CYCLES * model.ripple_period > np.ptp(position) or model.ripple < _NEGLIGIBLE:
         flat = dict.fromkeys(joint.RIPPLE, 0.0)
-        model = model.with_terms(friction=float(levels.mean()), **flat)
-    # The guard allows for a quarter less, but keeps some of that for a rig that warms up.
-    least = float(levels.min()) - max(most_dead_zone - model.dead_zone, 0.0)
-    braking = min(max(1.2 * least, 0.2 * model.friction), model.friction)
-    return model.with_terms(floating_friction=model.friction - braking)
+        model = model.with_terms(friction=model.friction * float(_ripple(model, position).mean()), **flat)
+    return model
+
+
+def _as_shown(fit: Fit, peak: tuple[float, float] | None) -> dict[str, tuple[float, float]]:
+    """The intervals in a tuning's terms. Levels are means of both directions, and include the dead zone."""
+    model, terms = fit.model, {term: np.array(ends) for term, ends in fit.intervals.items()}
+    shown = {
+        "gain": 1 / terms["inertia"][::-1],
+        "viscous": terms["drag"] * model.gain,
+        "friction": terms["friction"] + model.dead_zone,
+    }
+    if peak:
+        shown["breakaway"] = np.array(peak) * model.friction + model.dead_zone
+    return {
+        name: (float(low) / _MODEL_ERROR, float(high) * _MODEL_ERROR) for name, (low, high) in shown.items()
+    }
+
+
+def _ripple(model: MotorModel, position: Floats) -> Floats:
+    """Friction over its mean, along the stretch that was swept."""
+    places = np.linspace(position.min(), position.max(), 200)
+    return 1 + model.ripple * np.sin(model.ripple_rate * places + model.ripple_phase_rad)
 
 
 def _settled(model: MotorModel, position: Floats) -> MotorModel:
     """With some friction, and with no spring that is too weak to tell."""
     model = model.with_terms(friction=max(model.friction, NO_FRICTION))
-    if abs(model.spring) * np.ptp(position) < 0.05 * model.friction:
+    if abs(model.spring) * np.ptp(position) < _LEAST_PULL * model.friction:
         return model.with_terms(spring=0.0, load=model.load + model.spring * float(position.mean()))
     return model

@@ -83,6 +83,18 @@ def _range_text(low: float, high: float, unit: str) -> str:
     return f"{low:g} to {high:g} {unit} for references" if low < high else "none"
 
 
+def _intervals_text(intervals: dict[str, tuple[float, float]]) -> str:
+    texts = {
+        "gain": "{:.4g} to {:.4g}",
+        "viscous": "{:.3g} to {:.3g}",
+        "friction": "{:.2%} to {:.2%}",
+        "breakaway": "{:.2%} to {:.2%}",
+    }
+    return ", ".join(
+        f"{name} {text.format(*intervals[name])}" for name, text in texts.items() if name in intervals
+    )
+
+
 def findings_json(rig_file: RigFile, findings: "Findings", files: dict[str, str]) -> str:
     """An infinite gain margin becomes null."""
     figures: dict[str, Any] = {"model": findings.tuning.model, "gains": findings.tuning.gains}
@@ -113,6 +125,7 @@ def findings_lines(rig_file: RigFile, findings: "Findings") -> dict[str, str]:
         "breakaway": f"{model.breakaway_forward:.2%} forward, {model.breakaway_backward:.2%} backward, "
         "to start from rest",
         "dead zone": model.dead_zone and f"{model.dead_zone:.2%}, which those levels include",
+        "likely ranges": _intervals_text(findings.intervals),
         "in SI units": terms
         and "friction {coulomb_forward:.3g} and {coulomb_backward:.3g} {0}, breakaway "
         "{breakaway_forward:.3g} and {breakaway_backward:.3g} {0}, inertia {inertia:.3g} {1}, viscous "

@@ -9,7 +9,9 @@ _STEPS = {
     "probing": "growing pulses, to find the direction and the coasting distance",
     "sweeping": "moves at several speeds, to fit the motor's model",
     "creeping": "slow starts from rest, to find the breakaway friction",
+    "pushing hard": "three short pushes, to see the motor at its strongest",
     "proving the watchdog": "the device must cut the motor when commands stop",
+    "trying the feedback": "out and back under control, to see that it does not ring",
 }
 
 
