@@ -202,7 +202,7 @@ def wires_are_swapped(
         load = load_at(side.end, limiter.position) + max(sign * limiter.load.recent, 0.0)
         watch_defiance(reversal, observer, sign * observer.command - load, large, limiter.cornered, elapsed_s)
         # The observer is slow to follow a count that turns round at speed, but the reference had that speed.
-        reversal.speed = max(speed_toward(observer, -sign, -1.0), MOST_GAIN * sign * observer.unseen_speed)
+        reversal.speed = max(speed_toward(observer, -sign, -1.0), MOST_GAIN * sign * observer.pending_speed)
         reversal.speed += max(sign * reference_speed, 0.0)
     limiter.defied = limiter.low.reversal.defied or limiter.high.reversal.defied
     return bool(most_suspect(limiter).defied_s > limiter.reaction_s + SETTLING * observer.response_s)
@@ -240,12 +240,12 @@ def _if_wires_are_swapped(limiter: Record, ahead: Record, behind: Record, push: 
     speed = speed_toward(limiter.observer, -sign, -1.0)
     # Wires that swap under a command turn the acceleration round, and leave a slow observer behind.
     behind_by = -sign * limiter.observer.count.residual if reversal.defied else 0.0
-    unseen = max(behind_by, 0.0) * limiter.observer.alpha / limiter.period_s
-    push = most_push(behind.end, limiter.position - sign * kept, speed + unseen, push, credit, held_s)
+    missed = max(behind_by, 0.0) * limiter.observer.alpha / limiter.period_s
+    push = most_push(behind.end, limiter.position - sign * kept, speed + missed, push, credit, held_s)
     if reversal.defied:
         # The shaft has then gone as far one way as the count the other. The retreat is seen a little late.
         mirrored = limiter.position + sign * (2.2 * reversal.retreat + kept + 2.0 * limiter.noise_band)
-        push = most_push(ahead.end, mirrored, reversal.speed + unseen, push, credit, held_s)
+        push = most_push(ahead.end, mirrored, reversal.speed + missed, push, credit, held_s)
     return push
 
 

@@ -37,7 +37,7 @@ OBSERVER = layout(
     response=float,  # The command that the count's motion would take without friction.
     command=float,  # The command that was given meanwhile.
     smoothed=float,  # The command that would have given the model the speed that its filter has.
-    unseen_speed=float,  # What later commands may have added to `count.speed`.
+    pending_speed=float,  # What later commands may have added to `count.speed`.
 )
 
 
@@ -61,7 +61,7 @@ def start_observer(observer: Record) -> None:
     for one in (observer.count, observer.model):
         one.residual = one.speed = one.acceleration = 0.0
     observer.model_speed = observer.arrived = 0.0
-    observer.response = observer.command = observer.unseen_speed = 0.0
+    observer.response = observer.command = observer.pending_speed = 0.0
 
 
 @kernel
@@ -89,7 +89,7 @@ def observe_motion(observer: Record, command: float, step: float, elapsed_s: flo
     observer.command = _follow(observer, observer.model, model_step, elapsed_s, apart_s)
     observer.smoothed = (observer.model.speed * (1.0 + damping) - before) / elapsed_s
     on_its_way = observer.lag_s * (observer.arrived - observer.command)
-    observer.unseen_speed = observer.gain * (observer.model_speed - observer.model.speed + on_its_way)
+    observer.pending_speed = observer.gain * (observer.model_speed - observer.model.speed + on_its_way)
 
 
 @kernel
@@ -98,5 +98,5 @@ def speed_toward(observer: Record, sign: float, wiring: float) -> float:
 
     `wiring` is -1 if the count goes against the command.
     """
-    unseen = MOST_GAIN * max(wiring * sign * observer.unseen_speed, 0.0)
-    return float(sign * observer.count.speed + observer.speed_noise + unseen)
+    pending = MOST_GAIN * max(wiring * sign * observer.pending_speed, 0.0)
+    return float(sign * observer.count.speed + observer.speed_noise + pending)

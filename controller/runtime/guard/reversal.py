@@ -24,7 +24,7 @@ SETTLING = 4.0
 PUSHED_FOR = 12.0
 # and how long a speed that the commands could have given counts, once the count shows less.
 FORGETTING = 1.5
-# One tick gives at most this share of the proof of a push, so a wrong count that comes and goes is none.
+# One tick gives at most this share of what shows a push, so a wrong count that comes and goes is none.
 JUMP_SHARE = 0.4
 
 LOAD = layout(
@@ -61,9 +61,9 @@ def watch_load(
     push = ROTOR_GAIN * (abs(observer.smoothed) + abs(load_at(end, position)))
     fastest = max(load.fastest + end.gain * (push - FRICTION_SHARE * end.friction) * dt, 0.0)
     fastest /= 1.0 + end.idle_viscous * dt
-    explained = (max(fastest, load.fastest) + ROTOR_GAIN * abs(observer.unseen_speed)) * dt
-    proof = load.tolerance + load.play + 0.5 * fastest * dt  # A sample may be half a tick late.
-    load.outrun += min(distance - explained, JUMP_SHARE * proof)
+    explained = (max(fastest, load.fastest) + ROTOR_GAIN * abs(observer.pending_speed)) * dt
+    threshold = load.tolerance + load.play + 0.5 * fastest * dt  # A sample may be half a tick late.
+    load.outrun += min(distance - explained, JUMP_SHARE * threshold)
     if fresh:
         load.outrun = max(load.outrun, 0.0)
     seen = max(abs(observer.count.speed) + observer.speed_noise, distance / dt)
@@ -78,7 +78,7 @@ def watch_load(
     load.held_s = load.held_s + dt if much else 0.0
 
     load.pushed_s = max(load.pushed_s - dt, 0.0)
-    if load.outrun > proof:
+    if load.outrun > threshold:
         load.outrun, load.pushed_s = 0.0, PUSHED_FOR * observer.response_s
         load.fastest = max(load.fastest, abs(observer.count.speed))
     held = load.held_s > (0.0 if load.present else SETTLING * observer.response_s)
@@ -112,7 +112,7 @@ def watch_retreat(
     # The error says which way the law wants to go, and so does a command against which the count is driven.
     driven_back = -way * observer.response > observer.response_noise and way * observer.count.speed < 0.0
     wanted = suspect or direction * error > 0.0 or (way == direction and (driven_back or reversal.defied))
-    explained = load.pushed_s > 0.0 or (load.present and not suspect)
+    explained = load.pushed_s > 0.0 or (load.present and not reversal.defied)
     explained |= reversal.obeyed_s > SETTLING * observer.response_s
     before = 0.0 if explained else reversal.retreat
     # A load can run an axis along with its reference, against a command that brakes. But swapped wires

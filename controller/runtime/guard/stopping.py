@@ -135,8 +135,8 @@ def most_acceleration(end: Record, position: float, push: float) -> float:
 @kernel
 def absorbed(end: Record, position: float, push: float, response: float) -> float:
     """How much of `push` was seen to go into a load or friction that the tuning does not know."""
-    unseen = most_acceleration(end, position, push) / end.gain - response - end.fall
-    return float(max(unseen, 0.0) / MOST_GAIN)
+    shortfall = most_acceleration(end, position, push) / end.gain - response - end.fall
+    return float(max(shortfall, 0.0) / MOST_GAIN)
 
 
 @kernel

@@ -106,7 +106,7 @@ def test_arming_again_elsewhere_forgets_all_but_the_heat():
         (axis.watch, "pace anchor moved_to still_samples strayed stalled_s wanted command peak limited"),
         (limiter, "position strayed withheld cornered defied"),
         (limiter.load, "fastest outrun pushed_s held_s present by_hand recent"),
-        (observer, "model_speed arrived response command unseen_speed"),
+        (observer, "model_speed arrived response command pending_speed"),
         *((one, "residual speed acceleration") for one in (observer.count, observer.model)),
     ]
     for side in axis.sides(1):

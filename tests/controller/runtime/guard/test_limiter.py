@@ -133,7 +133,7 @@ def test_a_rebound_in_the_backlash_is_not_taken_for_a_load(sign, lasting, credit
 def test_the_command_leaves_room_for_the_watchdog_time_but_a_load_gets_its_share(sign, command, withstood):
     _, limiter, ahead, _ = standing(sign, 3.0)
     observer = put(limiter.observer, command=sign * command, response=sign * 0.05, response_noise=0.03)
-    put(observer, speed_noise=0.1, unseen_speed=sign * 0.5).count.speed = sign * 1.0
+    put(observer, speed_noise=0.1, pending_speed=sign * 0.5).count.speed = sign * 1.0
     ahead.withstood, limiter.age_s = withstood, 0.02
     credit = call(absorbed, ahead.end, sign * 3.0, max(command, withstood), 0.08)
     most = call(most_push, ahead.end, sign * 3.0, 1.1 + 1.3 * 0.5, 0.9, credit, HELD_S + 0.02)
@@ -145,7 +145,7 @@ def test_the_command_leaves_room_for_the_watchdog_time_but_a_load_gets_its_share
 @pytest.mark.parametrize(("recent", "credit"), [(0.0, 0.0), (0.1, 0.1), (-0.1, 0.0)])
 def test_a_command_away_from_an_end_leaves_room_to_act_the_wrong_way(sign, recent, credit):
     _, limiter, ahead, behind = standing(sign, -3.7)
-    put(limiter.observer, speed_noise=0.1, unseen_speed=sign * 0.5).count.speed = -sign * 0.25
+    put(limiter.observer, speed_noise=0.1, pending_speed=sign * 0.5).count.speed = -sign * 0.25
     limiter.load.recent = sign * recent
     limiter.age_s = 0.01
     most = call(most_push, behind.end, -sign * 3.7, 1.0, 0.5, credit, REACTION_S + 0.01)
@@ -201,7 +201,7 @@ def test_a_shaft_behind_a_swapped_count_is_as_fast_as_the_count_or_the_reference
     sign, counted, unseen, pace, speed
 ):
     _, limiter, ahead, _ = standing(sign)
-    put(limiter.observer, speed_noise=0.1, unseen_speed=sign * unseen).count.speed = sign * counted
+    put(limiter.observer, speed_noise=0.1, pending_speed=sign * unseen).count.speed = sign * counted
     assert not call(wires_are_swapped, limiter, 0.0, sign, sign * pace, 0.5, PERIOD_S)
     assert ahead.reversal.speed == approx(speed)
 

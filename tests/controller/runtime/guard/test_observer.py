@@ -91,10 +91,10 @@ def test_a_steady_acceleration_is_followed_exactly_across_gaps(sign, every):
 
 
 @both_ways
-def test_the_unseen_speed_is_what_the_filter_has_yet_to_show(sign):
+def test_the_pending_speed_is_what_the_filter_has_yet_to_show(sign):
     for observer, mass in driven(sign):
         still_to_come = 200.0 * 0.005 * (mass.command - observer.command)
-        assert observer.count.speed + observer.unseen_speed == approx(mass.speed + still_to_come, abs=0.4)
+        assert observer.count.speed + observer.pending_speed == approx(mass.speed + still_to_come, abs=0.4)
 
 
 @both_ways
@@ -110,6 +110,6 @@ def test_the_smoothed_command_would_give_the_filtered_speed(sign):
     ("wiring", "unseen", "added"), [(1.0, 2.0, 2.6), (1.0, -2.0, 0.0), (-1.0, -2.0, 2.6)]
 )
 def test_the_speed_is_bounded_by_its_noise_and_what_is_unseen(sign, wiring, unseen, added):
-    observer = put(observer_of(motor())[0], unseen_speed=sign * unseen, speed_noise=0.25)
+    observer = put(observer_of(motor())[0], pending_speed=sign * unseen, speed_noise=0.25)
     observer.count.speed = sign * 3.0
     assert call(speed_toward, observer, sign, wiring) == approx(3.25 + added)

@@ -49,7 +49,7 @@ def test_it_sinks_to_the_speed_that_is_seen_over_one_and_a_half_time_constants(s
 @pytest.mark.parametrize(("smoothed", "fastest"), [(0.0, 4.02 / 1.015), (0.3, 4.92 / 1.015)])
 def test_a_count_that_outruns_it_was_pushed(sign, smoothed, fastest):
     given = {
-        "seen": {"smoothed": smoothed, "unseen_speed": 2.0},
+        "seen": {"smoothed": smoothed, "pending_speed": 2.0},
         "fastest": 4.0,
         "outrun": 0.03,
         "speed": 9.0,
@@ -106,8 +106,8 @@ def test_a_load_is_present_once_it_has_long_taken_much_of_the_command(sign, pres
         (0.0, {}, 0.1, 1.0, 0.2, True),
         (0.0, {}, 0.4, 1.0, 0.0, False),  # It is undone.
         (0.0, {}, -0.1, -0.05, 0.4, True),  # It is driven against the command, wherever the reference is.
-        (0.0, {"present": True}, -0.1, 1.0, 0.1, False),
-        (0.01, {}, -0.1, -0.05, 0.4, True),  # Under suspicion, a steady load does not help,
+        (0.0, {"present": True}, -0.1, 1.0, 0.4, True),  # Once it is defied, a steady load does not help,
+        (0.01, {}, -0.1, -0.05, 0.4, True),
         (0.01, {"present": True}, -0.1, 1.0, 0.4, True),
         (0.01, {"pushed_s": 0.01}, -0.1, 1.0, 0.1, False),  # but a push does,
         (0.01, {}, 0.4, 1.0, 0.0, False),  # or coming back.
@@ -243,6 +243,14 @@ def test_a_count_that_the_limiter_keeps_to_its_path_is_still_suspect(sign, defie
         approx(0.4 if kept else 0.3),
         0.2 if kept else 0.1,
     )
+
+
+@both_ways
+def test_a_steady_load_explains_a_retreat_that_defies_no_command(sign):
+    limiter = Watched().limiter
+    reversal, load = put(limiter.high.reversal, direction=sign, retreat=0.3), put(limiter.load, present=True)
+    call(watch_retreat, reversal, load, limiter.observer, -sign * 0.1, sign, False, PERIOD_S)
+    assert reversal.retreat == approx(0.1)
 
 
 @both_ways
