@@ -50,6 +50,8 @@ class Driver(abc.ABC):
     resync_s: ClassVar = 0.0  # The silence after which it drops a request that is half received.
     polls_feed_watchdog: ClassVar = True  # Any request counts as a sign of life, and not only a command.
 
+    folds_commands = False  # A command leaves with the next poll, and so waits for no reply.
+
     silence_remedy: ClassVar = "that it is the device that `driver` names"
     watchdog_remedy: ClassVar = "Have the driver's `open` set it, and report the time that it reads back"
     speed_remedies: ClassVar[tuple[str, ...]] = ()

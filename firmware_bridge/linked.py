@@ -105,7 +105,9 @@ class LinkedRig:
             sample["current_a"][0] = reading.current_a
             sample["device_code"] = reading.code
             sample["supply_v"], sample["device_output"] = reading.supply_v, reading.output
-            sample["device_time_s"] = self._asked_s() if math.isnan(reading.time_s) else reading.time_s
+            asked_s = self._asked_s()
+            sample["device_time_s"] = asked_s if math.isnan(reading.time_s) else reading.time_s
+            sample["reply_s"] = math.nan if self.driver.folds_commands else self._lines[0].now_s() - asked_s
 
     def write(self, command: Floats) -> None:
         if self._armed:

@@ -34,10 +34,13 @@ SAMPLE = layout(
     speed=(float, MAX_AXES),
     current_a=(float, MAX_AXES),
     device_time_s=float,
+    reply_s=float,  # From asking for the count to having it, if the next command leaves only then.
     supply_v=float,
     device_output=float,  # What it says that it applies, as a fraction of full scale.
 )
-UNMEASURED = dict.fromkeys(("speed", "current_a", "device_time_s", "supply_v", "device_output"), math.nan)
+UNMEASURED = dict.fromkeys(
+    ("speed", "current_a", "device_time_s", "reply_s", "supply_v", "device_output"), math.nan
+)
 
 
 def new_sample() -> Record:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec.structs import replace
 
 from stiction.controller.commission.experiments.closed_loop import steady_feedback
@@ -98,6 +99,8 @@ def tune(
     trials.step = "pushing hard"
     trials.use(held_to_moves(fit.model, trials, pulses, strokes))
     found = held_to_hard_pushes(trials.model, push_hard(trials), trials.noise_band)
+    replies_s = np.concatenate([stroke.rows["reply_s"][stroke.rows["fresh"] != 0] for stroke in strokes])
+    found = replace(found, reply_s=float(np.nan_to_num(replies_s.mean())))
     trials.use(found)
 
     trials.step = "proving the watchdog"

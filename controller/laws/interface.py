@@ -33,6 +33,7 @@ SIGNALS = layout(
     fresh=bool,  # False: no reply came, `position` is extrapolated, so learn nothing from it.
     position=(float, MAX_AXES),
     late_s=float,  # By its stamp, the sample was taken so much later in its tick than usual. Else 0.
+    reply_s=float,  # How long this command has had to wait for the sample. NaN if that is not known.
     measured_speed=(float, MAX_AXES),  # NaN unless the device measures it.
     reference=(float, (MAX_AXES, WINDOW)),  # Positions; in speed mode, the integral of the speed.
     speed_mode=bool,
@@ -42,7 +43,6 @@ SIGNALS = layout(
     index=bool,  # The encoder's index passed since the last sample.
     learning=int,
     gains=GAINS,
-    gains_changed=bool,  # On this tick: take the new gains without a bump.
     # The law sets `command`, and any of the rest.
     command=(float, MAX_AXES),
     feedback=(float, MAX_AXES),  # The fixed feedback's part of the command.

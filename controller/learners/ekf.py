@@ -32,7 +32,6 @@ def ekf_layout(capacity: int) -> Layout:
         weight=(float, (capacity,)),
         gradient=(float, (capacity,)),  # In: of the model's output by each weight.
         gain=(float, (capacity,)),  # Out: how far each weight moves per unit of error.
-        error_variance=float,  # Out: what the filter expected of the latest error.
         prior=(float, (capacity,)),
         drift=(float, (capacity,)),  # Process noise: the variance that each weight gains a step.
         diagonal=(float, (capacity,)),
@@ -114,7 +113,6 @@ def ekf_correct(ekf: Record, error: float, noise: float) -> bool:
         _sweep_columns(ekf, left)
     for j in range(ekf.size):
         gain[j] *= inverse
-    ekf.error_variance = variance
     return True
 
 

@@ -61,6 +61,7 @@ ROW = layout(
     measured_speed=(float, MAX_AXES),
     current_a=(float, MAX_AXES),
     device_time_s=float,
+    reply_s=float,
     supply_v=float,
     device_output=float,
     outside_fault=int,  # One that the loop saw, not the guard: a signal, or a law that raised.

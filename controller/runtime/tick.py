@@ -139,7 +139,6 @@ def _apply_change(core: Record, table: Floats) -> None:
     elif core.change == Change.GAINS:
         gains = signals.gains
         gains.kp, gains.ki, gains.kd, gains.filter_s = value[0], value[1], value[2], value[3]
-        signals.gains_changed = True
     elif core.change == Change.LEARNING:
         signals.learning = int(value[0])
 
@@ -204,7 +203,7 @@ def observe(core: Record, tables: Floats, tick: int) -> bool:
     )
     if sample.fresh and not (signals.fresh or was_armed):  # It may stay so for hours, so guess no motion.
         tracker.speed[0] = 0.0
-    signals.late_s = 0.0
+    signals.late_s, signals.reply_s = 0.0, sample.reply_s if sample.fresh else math.nan
     if signals.fresh:
         believe(tracker, sample)
         signals.late_s = lateness_s(core.stamps, sample.device_time_s, tick * core.period_s, core.period_s)
@@ -262,7 +261,7 @@ def decide(core: Record) -> int:
         core.command[axis] = core.polarity * admit(guard, axis, wanted)
     if guard.fault != Fault.NONE:
         core.state = State.FAULTED.value
-    signals.starting = signals.gains_changed = False
+    signals.starting = False
     if core.state == State.ARMED:
         core.silent = signals.silence_s > 0.0
         return Action.FALL_SILENT.value if core.silent else Action.WRITE.value
@@ -299,7 +298,7 @@ def report(core: Record, ring: Rows, lateness_ns: int, compute_ns: int, write_ns
     row.rules, row.prediction_error, row.limited = signals.rules, signals.prediction_error, 0
     row.lateness_us, row.compute_us, row.write_us = lateness_ns * 1e-3, compute_ns * 1e-3, write_ns * 1e-3
     row.fresh, row.flags, row.device_code = sample.fresh, sample.flags, sample.device_code
-    row.supply_v, row.device_output = sample.supply_v, sample.device_output
+    row.supply_v, row.device_output, row.reply_s = sample.supply_v, sample.device_output, sample.reply_s
     row.device_time_s, row.outside_fault, row.change = sample.device_time_s, core.outside_fault, core.change
     for slot in range(CHANGE_VALUES):
         row.change_value[slot], core.change_value[slot] = core.change_value[slot], 0.0

@@ -39,7 +39,7 @@ class Replay:
 def _feed(core: Record, table: Floats, rows: Rows, index: int) -> bool:
     row, sample = rows[index], core.sample
     sample.fresh, sample.flags, sample.device_code = row.fresh != 0, row.flags, row.device_code
-    sample.device_time_s = row.device_time_s
+    sample.device_time_s, sample.reply_s = row.device_time_s, row.reply_s
     for axis in range(core.tracker.axes):
         sample.count[axis], sample.position[axis] = row.count[axis], row.raw_position[axis]
         sample.speed[axis], sample.current_a[axis] = row.measured_speed[axis], row.current_a[axis]

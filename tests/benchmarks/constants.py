@@ -49,7 +49,7 @@ FIRST_GUESS = Constants(
     wave_peak=8.9,
     cycle_gain=0.2,
     calm_noise=0.032,
-    surprise=4.7,
+    noise_bound=4.7,
     gain_rate=0.007,
     jump_cost=7.0,
     noise_cost=1.2,
@@ -67,7 +67,7 @@ FIRST_GUESS = Constants(
     impulse_growth=0.01,
     unpark=1.6,
 )
-# Beyond these the law's stability or its rest is in doubt, however well it may track.
+# Beyond these the law's stability or its rest is at risk, however well it may track.
 LEAST = {"least_pace": 0.6, "unpark": 1.3, "enough_ticks": 100.0}
 MOST = {"most_bias": 0.85, "least_pace": 0.8, "impulse_gain": 0.8, "cycle_gain": 0.3, "contact_spread": 0.45}
 

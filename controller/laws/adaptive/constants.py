@@ -11,7 +11,7 @@ from stiction.records import layout
 
 
 class Constants(NamedTuple):
-    fast_pace: float = 0.097  # Forgets a surprise within the feedback's own settling time.
+    fast_pace: float = 0.097  # Forgets a disturbance within the feedback's own settling time.
     slow_pace: float = 0.0081  # Averages noise over a few moves.
     forgetting: float = 2.5e-5  # Takes the weights back to the tuning, so that like ones do not drift apart.
 
@@ -40,7 +40,7 @@ class Constants(NamedTuple):
     cycle_gain: float = 0.17  # Of a cycle's error, learned in each repeat. More would learn noise.
 
     calm_noise: float = 0.037  # The push that the smoother expects. Less smooths more, and lags more.
-    surprise: float = 5.9  # The squared innovation, in variances, beyond which it follows the samples.
+    noise_bound: float = 5.9  # A squared error of more variances than this is no longer noise.
     gain_rate: float = 0.0049  # At which the feedback's gain changes. It ends a limit cycle in a second.
     jump_cost: float = 9.6  # An error that jumps by its own size over the root of this is an oscillation.
     noise_cost: float = 1.4  # An error of so many times the samples' variance is not worth more gain.

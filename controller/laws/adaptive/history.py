@@ -15,6 +15,9 @@ HISTORY = layout(
     period_s=float,
     delay=int,  # The lag's whole ticks,
     part=float,  # and the rest.
+    reply_s=float,  # The part of the tuned lag that is spent waiting for the sample, or 0.
+    overdue=float,  # Ticks by which this command will act later than the lag says.
+    applied=float,  # The last command.
     # The tuned linear plant: what a tick does to position and speed, and what its two commands do.
     free=(float, (2, 2)),
     new=(float, 2),
@@ -42,10 +45,31 @@ def prepare_history(history: Record, model: MotorModel, scales: Scales, setup: L
     """Fill a zeroed `HISTORY`."""
     delay, part = divmod(model.lag_s / setup.period_s, 1.0)
     _, free, new, old = sampled(model, setup.period_s)
-    fill(history, period_s=setup.period_s, delay=min(delay, DEPTH - 2), part=part)
+    fill(history, period_s=setup.period_s, delay=min(delay, DEPTH - 2), part=part, reply_s=model.reply_s)
     fill(history, free=free, new=new, old=old, tick_distance=scales.tick_distance, noise=model.noise)
     # Even a perfect encoder cannot tell a ten-thousandth of full command from nothing.
     history["rounding"] = math.hypot(setup.resolution / math.sqrt(12.0), 1e-4 * (new[0] + old[0]))
+
+
+@kernel
+def _on_time(history: Record, signals: Record) -> float:
+    """The position as it would have been sampled at the usual time."""
+    wanted = signals.reference[0, NOW] - signals.reference[0, NOW - 1]
+    return float(signals.position[0] - wanted * signals.late_s / history.period_s)
+
+
+@kernel
+def describe_skipped(skipped: Record, history: Record, signals: Record) -> None:
+    """Fill the `SIGNALS` of the one tick that was skipped before this, as if its sample had been lost."""
+    reference, gains = signals.reference[0], signals.gains
+    for slot in range(WINDOW):
+        skipped.reference[0, slot] = reference[max(slot - 1, 0)]
+    error = 0.5 * (history.errors[0] + reference[NOW] - _on_time(history, signals))
+    skipped.position[0], skipped.elapsed_ticks, skipped.reply_s = reference[NOW - 1] - error, 1, math.nan
+    skipped.command[0], skipped.applied[0] = signals.command[0], signals.applied[0]
+    skipped.command_limit, skipped.learning = signals.command_limit, signals.learning
+    skipped.gains.kp, skipped.gains.ki, skipped.gains.kd = gains.kp, gains.ki, gains.kd
+    skipped.gains.filter_s = gains.filter_s
 
 
 @kernel
@@ -53,13 +77,18 @@ def history_follow(history: Record, constants: Record, signals: Record) -> None:
     """Take in this tick's sample, and what became of the last command."""
     path, reference, errors = history.path, signals.reference[0], history.errors
     wanted = reference[NOW] - reference[NOW - 1]
-    position = signals.position[0] - wanted * signals.late_s / history.period_s
+    position = _on_time(history, signals)
     if signals.starting or signals.elapsed_ticks != 1:
         history.age = 0
         path[NOW], path[NOW + 1] = position - 2.0 * wanted, position - wanted
     history.age += 1
     history.ready = history.age >= history.delay + 4
-    history.commands[history.age % DEPTH] = signals.applied[0]
+    # While the last command was overdue, the one before it went on acting.
+    change, history.applied = signals.applied[0] - history.applied, signals.applied[0]
+    history.commands[history.age % DEPTH] = signals.applied[0] - history.overdue * change
+    overdue_s = signals.late_s + signals.reply_s - history.reply_s
+    known = history.reply_s > 0.0 and not math.isnan(overdue_s)
+    history.overdue = clip(overdue_s / history.period_s, -history.delay - history.part, 1.0) if known else 0.0
     history.obeyed = history.obeyed + 1 if signals.applied[0] == signals.command[0] else 0
     errors[0], errors[1], errors[2], errors[3] = reference[NOW] - position, errors[0], errors[1], errors[2]
     _weigh_sample(history, constants, wanted)
@@ -77,7 +106,8 @@ def _weigh_sample(history: Record, constants: Record, step: float) -> None:
     errors, most = history.errors, step**2 / 12.0  # For samples that fall anywhere in their tick.
     if history.ready and step:
         seen = min((errors[0] - 3.0 * (errors[1] - errors[2]) - errors[3]) ** 2 / 20.0, most)
-        known = history.rounding**2 + history.noise**2 + (constants.creep_noise * history.tick_distance) ** 2
+        pushed = (constants.creep_noise * history.tick_distance) ** 2 / 20.0
+        known = history.rounding**2 + history.noise**2 + pushed
         history.scatter += constants.slow_pace * ((seen - known) * step**2 - history.scatter)
         history.speed_power += constants.slow_pace * (step**4 - history.speed_power)
     jitter = history.scatter / history.speed_power * step**2 if history.scatter > 0.0 else 0.0

@@ -7,11 +7,23 @@ from msgspec.structs import replace
 from stiction.controller.laws.adaptive.basis import BASIS, basis_bear, basis_relax
 from stiction.controller.laws.adaptive.constants import CONSTANTS, Constants
 from stiction.controller.laws.adaptive.feedback.gain import FULL, GAIN, gain_adapt, gain_step, prepare_gain
-from stiction.controller.laws.adaptive.feedback.hold import HOLD, Mode, hold_command, hold_watch, prepare_hold
+from stiction.controller.laws.adaptive.feedback.hold import (
+    HOLD,
+    Mode,
+    hold_bias,
+    hold_command,
+    hold_watch,
+    prepare_hold,
+)
 from stiction.controller.laws.adaptive.feedback.mass import mass_describe, mass_follow, prepare_mass
 from stiction.controller.laws.adaptive.feedback.slip import SLIP, best_change, expected_shortfall
 from stiction.controller.laws.adaptive.feedback.smoother import SMOOTHER, smoother_step
-from stiction.controller.laws.adaptive.history import HISTORY, history_follow, prepare_history
+from stiction.controller.laws.adaptive.history import (
+    HISTORY,
+    describe_skipped,
+    history_follow,
+    prepare_history,
+)
 from stiction.controller.laws.adaptive.learning.cycle import CYCLE, cycle_note, cycle_recall
 from stiction.controller.laws.adaptive.learning.identifier import (
     IDENTIFIER,
@@ -31,7 +43,7 @@ from stiction.controller.laws.adaptive.learning.rollback import ROLLBACK, rollba
 from stiction.controller.laws.adaptive.memory import describe, rebuild
 from stiction.controller.laws.adaptive.prior import blanked, guess_model, scales_of, tuned_beliefs
 from stiction.controller.laws.classic.pid import require_gains, send
-from stiction.controller.laws.interface import NOW, Law, LawSetup, Learned, Learning
+from stiction.controller.laws.interface import NOW, SIGNALS, Law, LawSetup, Learned, Learning
 from stiction.controller.laws.options import read_options
 from stiction.controller.laws.preview import lead_ticks, speed_at
 from stiction.controller.model.tuning import HANDOVER
@@ -68,11 +80,13 @@ ADAPTIVE = layout(
     slip=SLIP,
     hold=HOLD,
     identifier=IDENTIFIER,
-    lead=float,
+    skipped=SIGNALS,
+    lag=float,  # In ticks, as tuned,
+    lead=float,  # and of this command.
     tuned=bool,
     holds=bool,
     cures_slip=bool,
-    proved=bool,  # The activation gate is open: what was learned may act.
+    active=bool,  # The activation gate is open: what was learned may act.
     correction=float,  # The feedback's last answer.
 )
 
@@ -115,30 +129,54 @@ def _bounded(inverse: Record, signals: Record, feedforward: float) -> float:
 
 
 @kernel
+def _hand_strain_over(state: Record) -> None:
+    """What the integral gained at rest has strained the contact. In a move, that is the feed-forward's."""
+    pid, before, breakaway = state.gain.pid, state.basis.usual, state.inverse.breakaway
+    borne = clip(before + (pid.integral - state.hold.integral) / breakaway, -1.0, 1.0)
+    pid.integral -= (borne - before) * breakaway
+    basis_bear(state.basis, borne)
+
+
+@kernel
 def _learn(state: Record, signals: Record) -> bool:
     """Learn from the last tick. True if what was learned may act."""
     constants, learner, rollback = state.constants, state.learner, state.rollback
     learns = signals.learning != Learning.FROZEN
-    calm = rollback.pause == 0 and state.gain.rattle <= 0.0
+    calm = rollback.pause == 0 and state.gain.limit_cycle <= 0.0
     learner_step(learner, constants, state.history, state.inverse, signals, learns and calm)
     if learns:
         rollback_step(rollback, constants, state.inverse, learner, state.history, signals)
-    state.proved = state.proved or learner.evidence >= constants.enough_ticks
-    return bool(state.proved and signals.learning != Learning.SHADOW)
+    state.active = state.active or learner.evidence >= constants.enough_ticks
+    return bool(state.active and signals.learning != Learning.SHADOW)
 
 
 @kernel
 def adaptive_step(state: Record, signals: Record) -> None:
+    """A slow link skips single ticks often. Each is made up for, or the filters would never get going."""
+    elapsed_ticks = signals.elapsed_ticks
+    if elapsed_ticks == 2 and not signals.starting:
+        describe_skipped(state.skipped, state.history, signals)
+        _step(state, state.skipped)
+        signals.elapsed_ticks = 1
+    _step(state, signals)
+    signals.elapsed_ticks = elapsed_ticks
+
+
+@kernel
+def _step(state: Record, signals: Record) -> None:
     constants, inverse, history = state.constants, state.inverse, state.history
     gain, pid, smoother, hold = state.gain, state.gain.pid, state.smoother, state.hold
     if signals.starting:
         basis_bear(state.basis, 0.0)
-        state.correction, gain.level, gain.power, gain.rattle = 0.0, FULL, 0.0, 0.0
+        state.correction, gain.level, gain.power, gain.limit_cycle = 0.0, FULL, 0.0, 0.0
     history_follow(history, constants, signals)
+    state.lead = state.lag + history.overdue
     error = smoother_step(smoother, constants, history, signals)
     acts, adapts = _learn(state, signals), signals.learning == Learning.ON
 
     rests, net = _look_ahead(state, signals, error), inverse.net if acts else inverse.tuned
+    if hold.mode == Mode.SETTLING and not rests:
+        _hand_strain_over(state)
     repeated = cycle_recall(state.cycle, history, signals) * adapts
     feedforward = _feedforward(state, signals, net, rests, repeated)
 
@@ -149,6 +187,11 @@ def adaptive_step(state: Record, signals: Record) -> None:
         pid.integral *= 1.0 - HANDOVER / (1.0 + strain**2)
     if state.tuned and history.ready and signals.fresh and hold.mode <= Mode.SETTLING:
         gain_adapt(gain, constants, history)
+    if hold.mode == Mode.TRACKING:
+        hold.integral = pid.integral
+    # Any sooner, the contact is still at the edge of sliding, and a bias would push it over.
+    if hold.mode == Mode.SETTLING and hold.work > 0.5 * constants.patience:
+        pid.integral += hold.springiness * hold_bias(hold, constants, error)
     integral, pace, held = pid.integral, min(gain.level, 1.0), hold.mode >= Mode.PLACING
     may_hold, pull = rests and state.holds and not signals.starting, pace**2 * signals.gains.kp * error
     hold_watch(hold, constants, inverse, history.errors[0], signals.applied[0], may_hold)
@@ -163,9 +206,11 @@ def adaptive_step(state: Record, signals: Record) -> None:
 
     if hold.mode >= Mode.PLACING:
         pid.integral, repeated = (1.0 - constants.fast_pace) * integral, 0.0
-        correction = signals.gains.kd * pid.rate if hold.mode == Mode.PLACING else 0.0
+        # Cogging can be stiffer than a soft contact, which then needs the feedback's stiffness too.
+        spring = min(2.0 * hold.springiness, 1.0) * pull
+        correction = spring + signals.gains.kd * pid.rate if hold.mode == Mode.PLACING else 0.0
         feedforward = smoother.steady = hold_command(
-            hold, constants, inverse, smoother.steady + pull, history.obeyed
+            hold, constants, inverse, smoother.steady + pull - spring, history.obeyed
         )
         # The next move starts from the strain that the contact now bears.
         basis_bear(state.basis, clip((hold.command - inverse.load) / inverse.breakaway, -1.0, 1.0))
@@ -216,12 +261,12 @@ class Adaptive(Law):
         fill(
             state,
             constants=constants,
-            lead=lead_ticks(model.lag_s, setup.period_s),
+            lag=lead_ticks(model.lag_s, setup.period_s),
             tuned=tuned,
             # Friction can hold the axis only if there is some, and it is known.
             holds=tuned and min(model.coulomb_forward, model.coulomb_backward) > 0.0,
             cures_slip=tuned and options.stick_slip,
-            proved=blank,  # With no feed-forward to begin from, there is nothing to spoil.
+            active=blank,  # With no feed-forward to begin from, there is nothing to spoil.
         )
 
     def compile_ahead(self, signals: Record) -> None:
@@ -235,12 +280,12 @@ class Adaptive(Law):
         return self.state["rollback"]["kept"][self.state["rollback"]["trusted"]]
 
     def learned(self) -> Learned:
-        return describe(self._trusted, float(self.state["learner"]["evidence"]), bool(self.state["proved"]))
+        return describe(self._trusted, float(self.state["learner"]["evidence"]), bool(self.state["active"]))
 
     def restore(self, learned: Learned, same_origin: bool) -> None:
         state = self.state
         memory = rebuild(state["inverse"], learned, same_origin)
-        state["proved"], state["learner"]["evidence"] = state["proved"] or memory.proved, memory.evidence
+        state["active"], state["learner"]["evidence"] = state["active"] or memory.proved, memory.evidence
         state["rollback"]["kept"] = state["inverse"]["net"]
 
     def friction_curve(self, speeds: Floats) -> Floats:

@@ -37,7 +37,7 @@ class Memory(Settings, frozen=True, kw_only=True):
     evidence: NonNegative = 0.0  # or has seen so many ticks that teach.
 
 
-def describe(net: Record, evidence: float, proved: bool) -> Learned:
+def describe(net: Record, evidence: float, active: bool) -> Learned:
     """`net` and the state of its gate as plain JSON values."""
     weight, rules = net["ekf"]["weight"], net["rules"]
     waves = zip(net["waves"].tolist(), weight[TERMS:SHARED].reshape(WAVES, -1).tolist(), strict=True)
@@ -50,7 +50,7 @@ def describe(net: Record, evidence: float, proved: bool) -> Learned:
         spacing=float(rules["threshold"]),
         width=float(rules["width"][0] if centres else rules["threshold"]),
         rules=[Rule(position=at, load=load, friction=friction) for at, (load, friction) in pairs],
-        proved=proved,
+        proved=active,
         evidence=evidence,
     )
     learned: Learned = msgspec.to_builtins(memory)

@@ -65,8 +65,8 @@ class ModbusDriver(Driver):
             self._encoder = Master(open_line(there), frames.framing(there))
         self._main, *self._others = _plan_reads(layout)
         # With function 23 a command waits for the next read, unless losing that would let the watchdog fire.
-        self._folds = layout.write_function == frames.WRITE_AND_READ
-        self._folds &= 3 * settings.period_s < settings.watchdog_s
+        self.folds_commands = layout.write_function == frames.WRITE_AND_READ
+        self.folds_commands &= 3 * settings.period_s < settings.watchdog_s
         self._held: tuple[list[int], float] | None = None  # That command, and when it goes stale.
         self._turn = self._beat = self._watchdog_units = 0
         self._beat_s = 0.0
@@ -157,7 +157,7 @@ class ModbusDriver(Driver):
         layout, register, line = self._map, self._map.command, self.line
         value = register.zero + round(command * register.sign * register.full_scale)
         # After a miss the command goes by itself, since no question may be asked until one is acknowledged.
-        if self._folds and line.answered and not self._held:
+        if self.folds_commands and line.answered and not self._held:
             self._held = layout.encode(register, value), line.now_s() + self.settings.watchdog_s / 2
         else:
             self._held = None

@@ -54,7 +54,7 @@ def test_new_gains_make_no_bump(ki):
     law, signals = Pid(SETUP), first_signals()
     before = [step(law, signals, -0.02) for _ in range(10)][-1]
     signals["gains"] = (8.0, ki, 0.2, 0.01)
-    assert step(law, signals, -0.02, gains_changed=True) == pytest.approx(before + ki * 0.01 * 0.02, abs=2e-3)
+    assert step(law, signals, -0.02) == pytest.approx(before + ki * 0.01 * 0.02, abs=2e-3)
     if not ki:
         assert [step(law, signals, -0.02) for _ in range(900)][-1] == pytest.approx(8.0 * 0.02)
 

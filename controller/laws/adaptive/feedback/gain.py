@@ -13,13 +13,16 @@ from stiction.kernel import clip, kernel
 from stiction.records import Record, fill, layout
 
 FULL = 1.5  # The level at which all of the compensator acts. Up to 1, the level is the PID's pace.
+NOISY_PACE = 0.8  # The least that noise alone leads to. Friction would cost more than the noise does.
+RIPPLE = 0.15  # The share by which the speed may vary from tick to tick, with no limit cycle.
 MOST_COMPENSATION = 0.5  # Of the running friction. In large errors the PID acts alone.
 
 GAIN = layout(
     pid=FEEDBACK,
     level=float,
     power=float,  # The mean square of the error.
-    rattle=float,  # Positive while the error oscillates, which no model of friction should learn from.
+    noise_share=float,  # From 0 to 1: how much of that the sensor's noise may be.
+    limit_cycle=float,  # Positive while the error oscillates, which no model of friction should learn from.
     coefficients=(float, COEFFICIENTS),
     gains=GAINS,  # Those that they were made for.
     play=float,  # Through which the compensator sees the error.
@@ -45,12 +48,17 @@ def prepare_gain(gain: Record, gains: Gains, friction: float, setup: LawSetup) -
 def gain_adapt(gain: Record, constants: Record, history: Record) -> None:
     """Take in an error that the feedback was in charge of."""
     error, jump = history.errors[0], history.errors[0] - history.errors[1]
-    # One count, whose square is 12 variances, is no oscillation. Nor is a jump that friction can explain.
-    explained = 12.0 * (history.rounding**2 + history.noise**2) + (0.5 * history.tick_distance) ** 2
+    # One count, whose square is 12 variances, is no oscillation. Nor is a jump that friction can explain,
+    # or one that is small beside the motion, as those of cogging are.
+    explained = 12.0 * history.variance + (0.5 * history.tick_distance) ** 2
+    explained += (RIPPLE * history.step) ** 2
     shaking = constants.jump_cost * max(jump**2 - explained, 0.0)
-    gain.rattle += constants.fast_pace * (shaking - error**2 - gain.rattle)
-    cost = shaking + constants.noise_cost * (history.variance + history.noise**2)
+    gain.limit_cycle += constants.fast_pace * (shaking - error**2 - gain.limit_cycle)
+    noisy = constants.noise_cost * (history.variance + history.noise**2) if gain.level > NOISY_PACE else 0.0
+    cost = shaking + noisy
     gain.power += constants.slow_pace * (error**2 + cost - gain.power)
+    noise = constants.noise_bound * (history.variance - history.rounding**2)
+    gain.noise_share = noise / (noise + gain.power)
     # Jumps that shake the command by about the friction count even beside a large error.
     slope = (error**2 - cost) / gain.power - min(0.5 * shaking * gain.kick**2, 3.0)
     gain.level = clip(gain.level + constants.gain_rate * slope, constants.least_pace, FULL)
@@ -61,12 +69,13 @@ def gain_step(gain: Record, signals: Record, error: float, feedforward: float, w
     """The feedback's part of a command to which the caller adds `feedforward`.
 
     At a pace `p`, the gains `kd`, `kp` and `ki` count `p`, `p²` and `p³` times, which keeps the damping.
+    An integral of noise makes an axis with friction hunt, so that share of it is left out too.
     While the guard has `withheld` some of the command, the integral would only wind up.
     """
     pace = min(gain.level, 1.0)
     added = (gain.level - pace) / (FULL - 1.0) * _compensation(gain, signals, error)
     added += (pace - 1.0) * pace * signals.gains.kp * error
-    gain.pid.spared = 1.0 if withheld else 1.0 - pace**2
+    gain.pid.spared = 1.0 if withheld else 1.0 - pace**2 * (1.0 - gain.noise_share)
     return float(added + feedback_step(gain.pid, signals, 0, pace * error, feedforward + added))
 
 

@@ -37,11 +37,13 @@ def smoother_step(smoother: Record, constants: Record, history: Record, signals:
         return error
     newer, older = acting(history, smoother.pushes)
     push_variance = smoother.push_variance + (constants.calm_noise * smoother.friction) ** 2
+    # Within a sensor's noise the axis can stick unnoticed, so the prediction is trusted less.
+    push_variance += (constants.creep_noise * smoother.friction * history.noise) ** 2 / history.variance
     observer_predict(observer, history, WEIGHTS, newer, older, push_variance)
     if not signals.fresh:
         return error
     variance = observer.position_variance + history.variance
-    excess = max((error - observer.position[TUNED]) ** 2 - constants.surprise * variance, 0.0)
+    excess = max((error - observer.position[TUNED]) ** 2 - constants.noise_bound * variance, 0.0)
     push = excess / (history.new[0] + history.old[0]) ** 2
     smoother.push_variance += constants.fast_pace * (push - smoother.push_variance)
     # As if a push within the last tick had caused it.

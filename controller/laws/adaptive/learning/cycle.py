@@ -12,6 +12,7 @@ from stiction.records import Floats, Record, layout
 
 TICKS = 8192  # That are remembered. A power of two.
 SHORTEST = 40  # Ticks in a cycle. A note is complete only once the lag has passed.
+LOOK_TICKS = 4  # Between searches, which are slow. The reference is known for longer ahead.
 
 CYCLE = layout(
     tolerance=float,  # Within which two references are the same.
@@ -41,7 +42,8 @@ def cycle_recall(cycle: Record, history: Record, signals: Record) -> float:
     if not (0 < cycle.length <= cycle.tick and _repeats(cycle, reference, cycle.length)):
         cycle.length = 0
         moves = abs(reference[NOW + AHEAD] - reference[NOW]) > cycle.tolerance
-        for length in range(SHORTEST, min(cycle.tick, TICKS) - AHEAD if moves else 0):
+        looks = moves and cycle.tick % LOOK_TICKS == 0
+        for length in range(SHORTEST, min(cycle.tick, TICKS) - AHEAD if looks else 0):
             if _repeats(cycle, reference, length):
                 cycle.length = length
                 break

@@ -158,8 +158,8 @@ def _correct_weights(learner: Record, constants: Record, inverse: Record, deviat
     change = constants.slow_pace * (min(innovation**2, 4.0) - 0.7)
     learner.noise = clip(learner.noise * (1.0 + change), 1.0 / NOISE_RANGE, NOISE_RANGE)
     # Innovations that keep one sign widen the level and the load, so that a sudden change is learned fast.
-    lean = clip(innovation, -outlier, outlier) * math.copysign(1.0, ekf.gradient[Term.LEVEL.value])
-    learner.bias += constants.alarm_pace * (lean - learner.bias)
+    signed = clip(innovation, -outlier, outlier) * math.copysign(1.0, ekf.gradient[Term.LEVEL.value])
+    learner.bias += constants.alarm_pace * (signed - learner.bias)
     alarm = max(abs(learner.bias) / math.sqrt(constants.alarm_pace / 2.0) - constants.alarm_at, 0.0)
     drift = constants.level_drift**2 + (constants.alarm_drift * alarm) ** 2
     ekf_widen(ekf, Term.LEVEL.value, drift)

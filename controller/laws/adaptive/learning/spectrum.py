@@ -10,6 +10,7 @@ BIN_RAD = 2.0  # Neighbouring bins part by this phase over the stretch that the 
 LOWEST_BIN = 5  # Longer waves are left to the rules.
 LOOK_TICKS = 100  # Of learning, between looks at the spectrum,
 LONGEST_TICKS = 1000  # and before it begins again.
+STRIDE = 8  # Each bin's term comes from the one so far back, so that no product waits for the last.
 
 SPECTRUM = layout(
     stretch=float,  # That the bins are made for.
@@ -18,6 +19,7 @@ SPECTRUM = layout(
     high=float,
     power=float,  # What each bin would hold if nothing repeated.
     sums=(complex, (2, BINS)),  # Backward and forward, since friction turns over and cogging does not.
+    terms=(complex, STRIDE),  # Scratch.
 )
 
 
@@ -37,9 +39,14 @@ def spectrum_step(
     rate, seen = BIN_RAD / spectrum.stretch, spectrum.high - spectrum.low
     turn, term = complex(math.cos(rate * position), math.sin(rate * position)), complex(residual)
     # A wave that passes in under two ticks leaves no trace.
-    for k in range(int(min(math.pi / abs(rate * step), BINS))):
-        sums[int(step > 0.0), k] += term
+    bins, way = int(min(math.pi / abs(rate * step), BINS)), sums[int(step > 0.0)]
+    for k in range(min(bins, STRIDE)):
+        spectrum.terms[k] = term
         term *= turn
+    leap = complex(math.cos(STRIDE * rate * position), math.sin(STRIDE * rate * position))
+    for k in range(bins):
+        way[k] += spectrum.terms[k % STRIDE]
+        spectrum.terms[k % STRIDE] *= leap
     if spectrum.ticks % LOOK_TICKS:
         return 0.0
     best, total = LOWEST_BIN, 0.0
