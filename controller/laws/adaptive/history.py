@@ -10,6 +10,9 @@ from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, fill, layout
 
 DEPTH = 32  # Commands that are remembered. A power of two.
+FIFTH_DIFFERENCE = (1.0, -5.0, 10.0, -10.0, 5.0, -1.0)
+NOISE_POWER = 252.0  # Its variance on white noise,
+PUSH_POWER = 0.01  # and the share of that which white pushes of one unit of distance give.
 
 HISTORY = layout(
     period_s=float,
@@ -30,7 +33,7 @@ HISTORY = layout(
     speed_power=float,
     variance=float,  # Of this sample,
     noise_band=float,  # and how far from it the axis may be.
-    errors=(float, 4),  # Newest first.
+    errors=(float, len(FIFTH_DIFFERENCE)),  # Newest first.
     age=int,  # Ticks since arming, or since one was skipped.
     ready=bool,  # Every command that acted in the last tick is known.
     obeyed=int,  # Ticks since the guard last changed the command.
@@ -90,7 +93,9 @@ def history_follow(history: Record, constants: Record, signals: Record) -> None:
     known = history.reply_s > 0.0 and not math.isnan(overdue_s)
     history.overdue = clip(overdue_s / history.period_s, -history.delay - history.part, 1.0) if known else 0.0
     history.obeyed = history.obeyed + 1 if signals.applied[0] == signals.command[0] else 0
-    errors[0], errors[1], errors[2], errors[3] = reference[NOW] - position, errors[0], errors[1], errors[2]
+    for age in range(len(errors) - 1, 0, -1):
+        errors[age] = errors[age - 1]
+    errors[0] = reference[NOW] - position
     _weigh_sample(history, constants, wanted)
 
     path[NOW - 1], path[NOW] = path[NOW], path[NOW + 1]
@@ -102,12 +107,16 @@ def history_follow(history: Record, constants: Record, signals: Record) -> None:
 
 @kernel
 def _weigh_sample(history: Record, constants: Record, step: float) -> None:
-    """The third difference of white noise has 20 times its variance, and that of real motion is small."""
-    errors, most = history.errors, step**2 / 12.0  # For samples that fall anywhere in their tick.
+    """Measure the jitter by the fifth difference of the error, which real motion hardly shows in."""
     if history.ready and step:
-        seen = min((errors[0] - 3.0 * (errors[1] - errors[2]) - errors[3]) ** 2 / 20.0, most)
-        pushed = (constants.creep_noise * history.tick_distance) ** 2 / 20.0
+        difference = 0.0
+        for age, weight in enumerate(FIFTH_DIFFERENCE):
+            difference += weight * history.errors[age]
+        pushed = PUSH_POWER * (constants.creep_noise * history.tick_distance) ** 2
         known = history.rounding**2 + history.noise**2 + pushed
+        # A knock is no jitter, and nor is more than that of samples that fall anywhere in their tick.
+        most = min(constants.noise_bound * (history.variance + pushed), known + step**2 / 3.0)
+        seen = min(difference**2 / NOISE_POWER, most)
         history.scatter += constants.slow_pace * ((seen - known) * step**2 - history.scatter)
         history.speed_power += constants.slow_pace * (step**4 - history.speed_power)
     jitter = history.scatter / history.speed_power * step**2 if history.scatter > 0.0 else 0.0

@@ -14,7 +14,6 @@ from stiction.records import Record, fill, layout
 
 FULL = 1.5  # The level at which all of the compensator acts. Up to 1, the level is the PID's pace.
 NOISY_PACE = 0.8  # The least that noise alone leads to. Friction would cost more than the noise does.
-RIPPLE = 0.15  # The share by which the speed may vary from tick to tick, with no limit cycle.
 MOST_COMPENSATION = 0.5  # Of the running friction. In large errors the PID acts alone.
 
 GAIN = layout(
@@ -48,10 +47,8 @@ def prepare_gain(gain: Record, gains: Gains, friction: float, setup: LawSetup) -
 def gain_adapt(gain: Record, constants: Record, history: Record) -> None:
     """Take in an error that the feedback was in charge of."""
     error, jump = history.errors[0], history.errors[0] - history.errors[1]
-    # One count, whose square is 12 variances, is no oscillation. Nor is a jump that friction can explain,
-    # or one that is small beside the motion, as those of cogging are.
+    # One count, whose square is 12 variances, is no oscillation. Nor is a jump that friction can explain.
     explained = 12.0 * history.variance + (0.5 * history.tick_distance) ** 2
-    explained += (RIPPLE * history.step) ** 2
     shaking = constants.jump_cost * max(jump**2 - explained, 0.0)
     gain.limit_cycle += constants.fast_pace * (shaking - error**2 - gain.limit_cycle)
     noisy = constants.noise_cost * (history.variance + history.noise**2) if gain.level > NOISY_PACE else 0.0

@@ -1,6 +1,7 @@
 """The adaptive law on mechanisms that are not one rigid body: soft contacts, soft couplings and backlash."""
 
 import dataclasses
+import functools
 import math
 
 import msgspec
@@ -24,6 +25,17 @@ def measured(bench, change=None):
     if change:
         change(law.state)
     return *bench.measure(bench.path(), law), law.state
+
+
+def typical(bench, change=None):
+    """The median error and chatter. Stick-slip and backlash are chaotic, so one run says little."""
+
+    def nudged(state, by):
+        state["constants"]["slow_pace"] *= 1.0 + 1e-3 * by
+        if change:
+            change(state)
+
+    return np.median([measured(bench, functools.partial(nudged, by=by))[:2] for by in range(9)], axis=0)
 
 
 def with_resonance(bench):
@@ -51,6 +63,7 @@ def rigid_coupling(state):
 
 def no_reduction(state):
     state["constants"]["gain_rate"] = 0.0
+    state["history"]["scatter"] = -1e30  # Or part of a limit cycle would be smoothed away as jitter.
 
 
 @pytest.mark.parametrize("seed", [118, 785])
@@ -62,7 +75,7 @@ def test_pulses_that_allow_for_a_soft_contact_track_closer(seed):
 @pytest.mark.parametrize("seed", [7, 256])
 def test_pulses_do_not_ring_a_soft_coupling(seed):
     bench = with_resonance(drawn(seed)).rising()
-    (error, chatter, _), (rung_error, rung_chatter, _) = measured(bench), measured(bench, rigid_coupling)
+    (error, chatter), (rung_error, rung_chatter) = typical(bench), typical(bench, rigid_coupling)
     assert 1.3 * error < rung_error and 1.3 * chatter < rung_chatter
 
 
@@ -70,8 +83,8 @@ def test_pulses_do_not_ring_a_soft_coupling(seed):
 def test_a_limit_cycle_in_the_backlash_is_ended_and_leaves_a_true_model(seed):
     bench = drawn(seed)
     law = Adaptive(bench.setup())
-    error, chatter = bench.measure(bench.path(), law)
-    cycling_error, cycling_chatter, _ = measured(bench, no_reduction)
+    bench.measure(bench.path(), law)
+    (error, chatter), (cycling_error, cycling_chatter) = typical(bench), typical(bench, no_reduction)
     assert error < min(2.0, cycling_error / 1.5) and 3.0 * chatter < cycling_chatter
     truth, speeds = true_model(bench.rig.plant), 0.5 * bench.rig.path_speed * np.array([-1.0, 1.0])
     running = truth.coulomb_forward + truth.coulomb_backward

@@ -20,8 +20,8 @@ from stiction.records import allocate
 from stiction.sim import motor_settings
 from tests.benchmarks.fleet import true_model
 from tests.benchmarks.hardware import KINDS, draw_hardware
-from tests.benchmarks.sample_times import jittered_error
-from tests.benchmarks.scenarios import Bench
+from tests.benchmarks.sample_times import jittered_error, link_errors
+from tests.benchmarks.scenarios import Bench, settle
 from tests.benchmarks.tasks import draw_cycle, draw_tasks
 from tests.benchmarks.yardsticks import attempt
 from tests.tracked import WAVES, drawn, gearmotor, rms
@@ -31,6 +31,13 @@ def cogging():
     bench = gearmotor()
     waves = [motor_settings.Wave(amplitude=size, period=math.tau / n) for size, n in ((0.1, 24), (0.04, 48))]
     return with_plant(bench, cogging=tuple(waves))
+
+
+def well_tuned(seed, **found):
+    """A rig of the fleet by kind, with its true model but for what is `found` otherwise."""
+    rig = draw_hardware(seed)
+    model = replace(true_model(rig.plant), **found)
+    return Bench(rig, Tuning(model=model, gains=design_feedback(model, 0.01, 1 / rig.counts_per_unit)))
 
 
 def error(bench, law, path=WAVES, learning=Learning.ON, duration_s=30.0):
@@ -83,13 +90,28 @@ def test_the_tuned_weight_of_an_arm_and_its_friction_are_fed_forward_before_any_
 
 @pytest.mark.parametrize("kind", ["micro gearmotor", "coreless direct drive", "iron core direct drive"])
 def test_a_hold_ends_on_the_nearest_count(kind):
-    rig = draw_hardware(list(KINDS).index(kind))
-    model = true_model(rig.plant)
-    bench = Bench(rig, Tuning(model=model, gains=design_feedback(model, 0.01, 1 / rig.counts_per_unit)))
-    task = draw_tasks(rig)["holds"]
+    bench = well_tuned(list(KINDS).index(kind))
+    task = draw_tasks(bench.rig)["holds"]
     errors = attempt(bench, task)[1]["error"][:, 0] / bench.count
     ends = np.flatnonzero(task.scored[:-1] & ~task.scored[1:])
     assert len(ends) > 3 and np.abs(errors[ends]).max() <= 0.55
+
+
+@pytest.mark.parametrize("seed", [63024, 63046])
+def test_the_soft_contact_of_a_cogging_motor_is_placed_within_two_seconds(seed):
+    bench = well_tuned(seed)
+    assert attempt(bench, draw_tasks(bench.rig)["holds"])[0].error < 1.0
+
+
+def test_a_heavy_turntable_whose_bearing_creeps_is_held_and_then_left_in_peace():
+    bench = well_tuned(63040, presliding=0.0)
+    assert attempt(bench, draw_tasks(bench.rig)["holds"])[0].error < 0.7
+    assert settle(bench)[1] == 0
+
+
+def test_the_integral_does_not_hunt_on_a_noisy_sensor():
+    bench = well_tuned(63039, noise=1.0 / draw_hardware(63039).counts_per_unit)
+    assert attempt(bench, draw_tasks(bench.rig)["moves"])[0].error < 0.5
 
 
 def test_the_friction_curve_stays_true_while_waves_and_levels_trade_places():
@@ -145,6 +167,16 @@ def test_stamps_take_most_of_the_harm_out_of_jitter():
         jittered_error(gearmotor(), *case) for case in ((0.0, False), (0.003, True), (0.003, False))
     )
     assert stamped - steady < 0.5 * (blind - steady)
+
+
+def test_jitter_with_no_stamps_is_measured_and_not_taken_for_a_limit_cycle():
+    assert jittered_error(gearmotor(), 0.003, False) < 2.7 * jittered_error(gearmotor(), 0.0, False)
+
+
+@pytest.mark.parametrize(("protocol", "most"), [("serial", 1.3), ("roboclaw", 2.5)])
+def test_late_replies_cost_little_even_where_they_make_the_loop_skip_ticks(protocol, most):
+    prompt, late = link_errors(gearmotor(), protocol)
+    assert late < most * prompt
 
 
 def test_lateness_follows_a_drifting_clock_and_starts_over_when_it_jumps():
