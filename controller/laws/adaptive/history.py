@@ -10,9 +10,9 @@ from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, fill, layout
 
 DEPTH = 32  # Commands that are remembered. A power of two.
-FIFTH_DIFFERENCE = (1.0, -5.0, 10.0, -10.0, 5.0, -1.0)
-NOISE_POWER = 252.0  # Its variance on white noise,
-PUSH_POWER = 0.01  # and the share of that which white pushes of one unit of distance give.
+# Filters that pass a half and a fifth of the sampling rate. The first is the fifth difference.
+BANDS = ((1.0, -5.0, 10.0, -10.0, 5.0, -1.0), (1.0, 1.0, -2.0, -2.0, 1.0, 1.0))
+PUSH_POWER = 0.01  # White pushes of a unit of distance show in the first as noise of this variance does.
 
 HISTORY = layout(
     period_s=float,
@@ -29,11 +29,11 @@ HISTORY = layout(
     rounding=float,  # The standard deviations of the encoder's steps,
     noise=float,  # and of its noise.
     # Samples that are taken early or late seem noisy in proportion to the speed. These means measure that.
-    scatter=float,
+    scatter=(float, len(BANDS)),
     speed_power=float,
     variance=float,  # Of this sample,
     noise_band=float,  # and how far from it the axis may be.
-    errors=(float, len(FIFTH_DIFFERENCE)),  # Newest first.
+    errors=(float, len(BANDS[0])),  # Newest first.
     age=int,  # Ticks since arming, or since one was skipped.
     ready=bool,  # Every command that acted in the last tick is known.
     obeyed=int,  # Ticks since the guard last changed the command.
@@ -107,19 +107,21 @@ def history_follow(history: Record, constants: Record, signals: Record) -> None:
 
 @kernel
 def _weigh_sample(history: Record, constants: Record, step: float) -> None:
-    """Measure the jitter by the fifth difference of the error, which real motion hardly shows in."""
+    """Jitter is white, so it shows alike in both bands of the error. Motion and ringing show in one."""
     if history.ready and step:
-        difference = 0.0
-        for age, weight in enumerate(FIFTH_DIFFERENCE):
-            difference += weight * history.errors[age]
         pushed = PUSH_POWER * (constants.creep_noise * history.tick_distance) ** 2
         known = history.rounding**2 + history.noise**2 + pushed
         # A knock is no jitter, and nor is more than that of samples that fall anywhere in their tick.
         most = min(constants.noise_bound * (history.variance + pushed), known + step**2 / 3.0)
-        seen = min(difference**2 / NOISE_POWER, most)
-        history.scatter += constants.slow_pace * ((seen - known) * step**2 - history.scatter)
+        for band, weights in enumerate(BANDS):
+            passed = power = 0.0
+            for age, weight in enumerate(weights):
+                passed, power = passed + weight * history.errors[age], power + weight**2
+            excess = min(passed**2 / power, most) - known
+            history.scatter[band] += constants.slow_pace * (excess * step**2 - history.scatter[band])
         history.speed_power += constants.slow_pace * (step**4 - history.speed_power)
-    jitter = history.scatter / history.speed_power * step**2 if history.scatter > 0.0 else 0.0
+    scatter = min(history.scatter[0], history.scatter[1])
+    jitter = scatter / history.speed_power * step**2 if scatter > 0.0 else 0.0
     history.variance = history.rounding**2 + history.noise**2 + jitter
     history.noise_band = history.rounding + 2.0 * math.sqrt(history.noise**2 + jitter)
 

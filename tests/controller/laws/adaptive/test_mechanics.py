@@ -63,7 +63,6 @@ def rigid_coupling(state):
 
 def no_reduction(state):
     state["constants"]["gain_rate"] = 0.0
-    state["history"]["scatter"] = -1e30  # Or part of a limit cycle would be smoothed away as jitter.
 
 
 @pytest.mark.parametrize("seed", [118, 785])
