@@ -6,6 +6,7 @@ import math
 import msgspec
 import numpy as np
 
+from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.laws.interface import GAIN_NAMES, SIGNALS, LawSetup
 from stiction.controller.model.feedback import design_feedback
 from stiction.controller.model.tuning import Tuning
@@ -49,6 +50,18 @@ def gearmotor(friction=1.0):
     rig = FleetRig(0, file.sim, "rad", file.rig.counts_per_unit, file.limits, 2.0, 5.0, 30.0)
     tuning = load_tuning(file)
     return Bench(rig, Tuning(model=misjudged(tuning.model, friction), gains=tuning.gains))
+
+
+def typical(bench, change=None, **options):
+    """The median error and chatter of `adaptive`. Stick-slip is chaotic, so one run says little."""
+    found = []
+    for nudge in range(15):
+        law = Adaptive(bench.setup(**options))
+        law.state["constants"]["slow_pace"] *= 1.0 + 0.01 * nudge
+        if change:
+            change(law.state)
+        found.append(bench.measure(bench.path(), law))
+    return np.median(found, axis=0)
 
 
 def through_loop(bench, law, path, duration_s, faults=(), **more):

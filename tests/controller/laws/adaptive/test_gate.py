@@ -56,7 +56,7 @@ def test_brief_moves_let_it_act_once_the_tuning_is_plainly_wrong(seed):
 def test_short_runs_add_up_across_restarts():
     bench, active = gearmotor(), []
     learned = Adaptive(bench.setup()).learned()
-    for _ in range(4):
+    for _ in range(8):
         law = Adaptive(bench.setup())
         law.restore(learned, same_origin=True)
         bench.run(SINE, law, duration_s=0.6)

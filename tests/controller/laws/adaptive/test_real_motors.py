@@ -24,7 +24,7 @@ from tests.benchmarks.sample_times import jittered_error, link_errors
 from tests.benchmarks.scenarios import Bench, settle
 from tests.benchmarks.tasks import draw_cycle, draw_tasks
 from tests.benchmarks.yardsticks import attempt
-from tests.tracked import WAVES, drawn, gearmotor, rms
+from tests.tracked import WAVES, drawn, gearmotor, rms, typical
 
 
 def cogging():
@@ -70,7 +70,7 @@ def test_rules_learn_a_tight_spot():
     bench = drawn(4)
     spot = motor_settings.TightSpot(position=0.1 * bench.rig.span, width=0.1 * bench.rig.span, extra=0.7)
     tight = with_plant(bench, friction=replace(bench.rig.plant.friction, tight_spots=(spot,)))
-    ruled, plain = (tight.measure(tight.path(), Adaptive(tight.setup(rules=on)))[0] for on in (True, False))
+    ruled, plain = (typical(tight, rules=on)[0] for on in (True, False))
     assert 1.5 * ruled < plain
 
 
