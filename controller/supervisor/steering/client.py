@@ -126,7 +126,7 @@ class Connection:
                 status = self.status()
 
     def _ask(self, request: str, /, **arguments: Any) -> dict[str, Any]:
-        with self._lock:
+        with self._lock, remote.beside_peer(self._link):
             if self._replies.closed:
                 raise RefusedError("The connection is closed. Call stiction.connect again.")
             self._asked += 1

@@ -8,6 +8,7 @@ import hashlib
 import json
 import os
 import socket
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -89,6 +90,21 @@ def connect_one(rig: str | None) -> socket.socket:
             link.close()
         raise InputError("Several rigs are up. Name the rig, and run one process for each.")
     return links[0]
+
+
+@contextlib.contextmanager
+def beside_peer(link: socket.socket) -> Iterator[None]:
+    """Keep this thread on the cores of the rig's process, where the loop cannot displace it in mid-call."""
+    own = None
+    try:
+        with contextlib.suppress(OSError, AttributeError):  # The peer has gone, or this is not Linux.
+            peer = link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED)  # Its first field is the id.
+            own = os.sched_getaffinity(0)
+            os.sched_setaffinity(0, own & os.sched_getaffinity(peer) or own)
+        yield
+    finally:
+        if own:
+            os.sched_setaffinity(0, own)
 
 
 def encode(request: str, arguments: dict[str, Any], **more: Any) -> bytes:

@@ -87,7 +87,7 @@ def test_a_stop_while_it_starts_leaves_it_up_and_disarmed():
         assert ask("arm")["state"] == "armed"
 
 
-def test_the_supervisor_leaves_the_loops_core_to_it_if_there_is_another():
+def test_the_supervisor_and_a_program_in_mid_call_leave_the_loops_core_to_it_if_there_is_another():
     write_rig()
     with served() as process:
         (loop,) = Path(f"/proc/{process.pid}/task/{process.pid}/children").read_text().split()
@@ -99,6 +99,9 @@ def test_the_supervisor_leaves_the_loops_core_to_it_if_there_is_another():
                 return os.sched_getaffinity(int(thread)) == wanted
 
         eventually(lambda: all(map(has_moved, os.listdir(f"/proc/{process.pid}/task"))), 20.0)
+        with remote.connect_one(None) as link, remote.beside_peer(link):
+            assert os.sched_getaffinity(0) == wanted
+        assert os.sched_getaffinity(0) == cores
 
 
 def test_stop_still_works_after_the_temporary_files_are_cleaned():
