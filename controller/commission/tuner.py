@@ -97,10 +97,11 @@ def tune(
     speed = top_speed(trials)
 
     trials.step = "pushing hard"
-    trials.use(held_to_moves(fit.model, trials, pulses, strokes))
-    found = held_to_hard_pushes(trials.model, push_hard(trials), trials.noise_band)
     replies_s = np.concatenate([stroke.rows["reply_s"][stroke.rows["fresh"] != 0] for stroke in strokes])
+    found = held_to_moves(fit.model, trials, pulses, strokes)
     found = replace(found, reply_s=float(np.nan_to_num(replies_s.mean())))
+    trials.use(found)
+    found = held_to_hard_pushes(found, push_hard(trials), trials.noise_band)
     trials.use(found)
 
     trials.step = "proving the watchdog"

@@ -172,7 +172,7 @@ def push_ratio(rig, model, duration_s=0.1):
 def held_by_intervals(rig, intervals):
     """For each interval, 1 if it holds the truth. The rig may be anything from cold to warm."""
     true, cold = true_model(rig.plant), 1 + rig.plant.friction.cold_extra
-    truths = {term: (getattr(true, term),) * 2 for term in ("gain", "viscous")}
+    truths = {term: (getattr(true, term),) * 2 for term in ("gain", "viscous", "stribeck_speed")}
     for term, peak in (("friction", 1.0), ("breakaway", 0.5 * (true.peak_forward + true.peak_backward))):
         truths[term] = [true.dead_zone + true.friction * peak * share for share in (1.0, cold)]
     return {

@@ -41,8 +41,8 @@ def steady_feedback(trials: Trials, gains: Gains) -> Gains:
         answer = feedback_fraction(pid, trials.period_s)[0][0]
         gains = pid = design_pid(trials.model, trials.period_s, 2 * MAX_KICK / answer)
     raise RefusedError(
-        "The axis rang or rattled under every feedback that was tried, down to a hundredth of the designed "
-        "gain. Look for a loose coupling, wide backlash or a slack belt."
+        "The axis rang, rattled or lurched under every feedback that was tried, down to a hundredth of the "
+        "designed gain. Look for a loose coupling, wide backlash, a slack belt or a tight spot."
     )
 
 
@@ -61,9 +61,8 @@ def _rings(trials: Trials, gains: Gains) -> bool:
     allowed = NOISE_MULTIPLE * noise * float(np.linalg.norm(answer - smooth(answer, width)))
     # A move that had to be cut for its speed may have been only beginning to ring.
     if trial.state["cut_s"] > cycle_s:
-        allowed = max(
-            allowed, LEAST_RINGING * trials.ceiling, FRICTION_SHARE * (model.friction + model.dead_zone)
-        )
+        level = model.friction + model.dead_zone
+        allowed = max(allowed, LEAST_RINGING * trials.ceiling, FRICTION_SHARE * level)
     return bool((feedback - smooth(feedback, width)).std() > allowed + abs(model.cogging))
 
 
@@ -83,6 +82,7 @@ def _out_and_back(trials: Trials, numerator: Floats, denominator: Floats, cycle_
         "load": model.opposing_load(way, trials.position),
         "outward": model.coulomb(way),
         "homeward": model.coulomb(-way),
+        "peak": 0.8 * (model.breakaway(way) - model.coulomb(way)),
     }
     # A move minds its coast only toward the end that it faces.
     homeward = trials.coastable_speed(-way, 0.5 * trials.room(-way))

@@ -32,6 +32,7 @@ SERVO = layout(
     load=float,
     outward=float,  # Friction, each way.
     homeward=float,
+    peak=float,  # Added until the axis has broken away, so that it does not lurch.
 )
 
 
@@ -44,6 +45,7 @@ def servo_step(state: Record, signals: Record) -> None:
     if signals.time_s < state.cycle_s:
         command += half * rate * (state.inertia * rate * math.cos(angle) + state.drag * math.sin(angle))
         command += state.outward if angle < math.pi else -state.homeward
+        command += state.peak if move.heading == 0.0 else 0.0
     if signals.fresh:
         output = state.numerator[0] * error
         for age in range(ORDER - 1, 0, -1):

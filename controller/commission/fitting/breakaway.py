@@ -162,15 +162,18 @@ def fit_breakaway(pushes: list[Trace], sliding: MotorModel, noise: float, top_sp
     uneven = refine(found.values, law, apart=_FREE_APART)
     found = uneven if earns(uneven, found) else found
     flat = refine(np.concatenate([[1.0, 1.0], found.values[2:_SHARED], np.zeros(count)]), law, peak=_TIED)
-    model, widths = found.model, half_widths(found.slopes, found.residual).tolist()
+    model, widths = found.model, half_widths(found.slopes, found.residual)[:3]
     # Each start is one sample of the peak, and friction differs from place to place.
-    scatter = 2 * float(found.values[_SHARED:].std()) / math.sqrt(count)
-    peak = 0.5 * (model.peak_forward + model.peak_backward)
-    width = math.hypot(max(widths[:2]), scatter * peak)
+    widths[:2] = np.hypot(widths[:2], 2 * found.values[:2] * found.values[_SHARED:].std() / math.sqrt(count))
+    ends = np.clip(found.values[:3] + np.outer((-1, 1), widths), low[:3], high[:3]).T
+    ends[2] = np.exp(ends[2])
+    intervals = dict(
+        zip(("peak_forward", "peak_backward", "stribeck_speed"), map(tuple, ends.tolist()), strict=True)
+    )
     if not earns(found, flat):
         model = flat.model
     if model.peak_forward + model.peak_backward < 2 * LEAST_PEAK:
         model = model.with_terms(peak_forward=1.0, peak_backward=1.0, stribeck_speed=0.0)
     if model.presliding < LEAST_PRESLIDING * noise:
         model = model.with_terms(presliding=0.0)
-    return Fit(model=model, intervals={"peak": (max(peak - width, 1.0), min(peak + width, high[0]))})
+    return Fit(model=model, intervals=intervals)

@@ -31,6 +31,7 @@ _USUAL_LAG = 0.7  # In ticks. It is taken where the ticks show no lag.
 _NEGLIGIBLE = 0.015  # Of the friction. A fine sensor shows errors of the simulation that are as large.
 _LEAST_PULL = 0.05  # Of the friction. A weaker spring or weight may be only its unevenness.
 _MODEL_ERROR = 1.05  # Widens the intervals that are shown, since no rig follows the equations exactly.
+_SHARP = 1.3  # A term is known well if the ends of its interval differ by less than this factor.
 _RIPPLE_CYCLES = 1.5  # A wave with fewer in the stretch that was swept need not repeat.
 _UNSTEADY = (
     "The axis would not run steadily both ways, so it cannot be measured. Look for a jam, a slipping encoder "
@@ -99,7 +100,7 @@ class Estimator:
         sharp = ticked.lag_s if ticked and not found.model.backlash else 0.0
         lag_s = sharp if sharp > 0.05 * search.period_s else _USUAL_LAG * search.period_s
         fit = weigh_rivals(search, joint.with_likely_lag(search, found, lag_s))
-        near_rest = self._near_rest(for_tuning(fit.model), creeps, search.speed)
+        near_rest = self._near_rest(fit, creeps, search.speed)
         model = _as_stored(near_rest.model, search.trace.measured, self.noise)
         # Too low a gain is the dangerous error, so it does not stand against both of the other fits.
         if 1.2 * model.gain < gains[0]:
@@ -107,7 +108,7 @@ class Estimator:
         model = at_safe_end(model, fit, float(_ripple(fit.model, search.trace.measured).min()))
         model = for_tuning(with_back_emf(model, *self._joined(strokes)[::2]))
         model = model.with_terms(polarity=self.trials.polarity, noise=self.trials.noise)
-        return Fit(model=model, intervals=_as_shown(fit, near_rest.intervals.get("peak")))
+        return Fit(model=model, intervals=_as_shown(near_rest))
 
     def check_for_slow_ramp(self, pulses: list[Trial]) -> None:
         """A slow ramp spoils the sweep before it can be measured there, but shows in the pulses."""
@@ -118,21 +119,22 @@ class Estimator:
             if rows.drive.ramp_s > 0.5:
                 raise _ramps("slowly")
 
-    def _near_rest(self, model: MotorModel, creeps: list[Trial], top_speed: float) -> Fit:
-        """With the contact that the slow starts show. A wide Stribeck curve shows better in the strokes."""
-        pushes = []
+    def _near_rest(self, fit: Fit, creeps: list[Trial], top_speed: float) -> Fit:
+        """With the contact that the slow starts show, unless the strokes show the Stribeck curve well."""
+        model, pushes = for_tuning(fit.model), []
         for creep in creeps:
             first = round(creep.state["wait_s"] / self.trials.period_s)
             trace = creep.trace if self.trials.polarity > 0 else creep.trace.flipped()
             pushes.append(trace[first : creep.cut + 1 : max(round((creep.cut - first) / _CREEP_ROWS), 1)])
         pushes = [push for push in pushes if len(push) >= 5]
         wide = model.stribeck_speed > 0.2 * top_speed and model.peak_forward + model.peak_backward > 2.1
-        if wide or not pushes or model.friction < 20 * NO_FRICTION:
-            return Fit(model=model)
+        low, high = fit.intervals.get("stribeck_speed", (0.0, math.inf))
+        if wide or high < _SHARP * low or not pushes or model.friction < 20 * NO_FRICTION:
+            return Fit(model=model, intervals=fit.intervals)
         stiff = model.with_terms(resonance_share=0.0, resonance_hz=0.0, backlash=0.0)
         found = fit_breakaway(pushes, stiff, self.noise, top_speed)
         contact = {term: getattr(found.model, term) for term in (*joint.PEAK, *joint.CONTACT, "contact")}
-        return Fit(model=model.with_terms(**contact), intervals=found.intervals)
+        return Fit(model=model.with_terms(**contact), intervals=fit.intervals | found.intervals)
 
     def _tick_by_tick(self, strokes: list[Trial], model: MotorModel) -> MotorModel | None:
         """The lag and any resonance, given the friction and load of `model`. Refuses a driver that ramps."""
@@ -239,7 +241,7 @@ def _as_stored(model: MotorModel, position: Floats, noise: float) -> MotorModel:
     return model
 
 
-def _as_shown(fit: Fit, peak: tuple[float, float] | None) -> dict[str, tuple[float, float]]:
+def _as_shown(fit: Fit) -> dict[str, tuple[float, float]]:
     """The intervals in a tuning's terms. Levels are means of both directions, and include the dead zone."""
     model, terms = fit.model, {term: np.array(ends) for term, ends in fit.intervals.items()}
     shown = {
@@ -247,8 +249,12 @@ def _as_shown(fit: Fit, peak: tuple[float, float] | None) -> dict[str, tuple[flo
         "viscous": terms["drag"] * model.gain,
         "friction": terms["friction"] + model.dead_zone,
     }
-    if peak:
-        shown["breakaway"] = np.array(peak) * model.friction + model.dead_zone
+    if model.stribeck_speed and "stribeck_speed" in terms:
+        peak = 0.5 * (terms["peak_forward"] + terms["peak_backward"])
+        shown |= {
+            "breakaway": peak * model.friction + model.dead_zone,
+            "stribeck_speed": terms["stribeck_speed"],
+        }
     return {
         name: (float(low) / _MODEL_ERROR, float(high) * _MODEL_ERROR) for name, (low, high) in shown.items()
     }

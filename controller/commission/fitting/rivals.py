@@ -16,7 +16,7 @@ _PEAK = 1.5
 
 
 def weigh_rivals(search: MoveSearch, found: Solution) -> Fit:
-    """`found`, or a rival that is clearly better, with intervals for `TERMS`."""
+    """`found`, or a rival that is clearly better, with intervals for `TERMS` and any Stribeck curve."""
     terms = [term for term in found.terms if term in (*TERMS, *CONTACT)] + list(PEAK)
     rivals = [search.solve(guess, terms) for guess in _guesses(found.model, search.speed)]
     best = min(rivals, key=lambda one: float(one.residual @ one.residual))
@@ -25,7 +25,8 @@ def weigh_rivals(search: MoveSearch, found: Solution) -> Fit:
         found = search.solve(best.model, dict.fromkeys(found.terms + PEAK))
     alike = [one.model for one in rivals if search.evidence(found.residual, one.residual) < NEEDED]
     intervals = search.intervals(search.solve(found.model, TERMS))
-    for term in TERMS:
+    intervals |= {term: ends for term, ends in search.intervals(found).items() if term in PEAK}
+    for term in intervals:
         values = [*intervals[term], *(getattr(one, term) for one in (found.model, *alike))]
         intervals[term] = min(values), max(values)
     return Fit(model=found.model, intervals=intervals)

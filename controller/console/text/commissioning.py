@@ -89,9 +89,12 @@ def _intervals_text(intervals: dict[str, tuple[float, float]]) -> str:
         "viscous": "{:.3g} to {:.3g}",
         "friction": "{:.2%} to {:.2%}",
         "breakaway": "{:.2%} to {:.2%}",
+        "stribeck_speed": "{:.2g} to {:.2g}",
     }
     return ", ".join(
-        f"{name} {text.format(*intervals[name])}" for name, text in texts.items() if name in intervals
+        f"{name.replace('stribeck_speed', 'Stribeck')} {text.format(*intervals[name])}"
+        for name, text in texts.items()
+        if name in intervals
     )
 
 

@@ -59,7 +59,9 @@ def test_tune_and_identify_find_the_same_contact_in_one_recording(shared, law, r
     }.items():
         assert best["intervals"][term][0] < true < best["intervals"][term][1]
         assert best[term] == pytest.approx(true, rel=0.02)
-        assert term == "stribeck_speed" or found["model"][term] == pytest.approx(true, rel=0.1)
+        assert found["model"][term] == pytest.approx(true, rel=0.06)
+    for term, true in {"gain": 500, "friction": 0.074, "breakaway": 0.1184, "stribeck_speed": 0.5}.items():
+        assert found["intervals"][term][0] < true < found["intervals"][term][1]
     assert load_rig(found["twin"]).sim.friction.ripple == pytest.approx(ripple, abs=0.01)
 
 
