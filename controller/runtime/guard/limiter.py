@@ -170,7 +170,7 @@ def follow_axis(
     end = limiter.high.end if observer.command > 0.0 else limiter.low.end
     # Under suspicion only a further retreat shows a push. A soft contact that rings would add up to one.
     reversal = most_suspect(limiter)
-    further = max(reversal.retreat - reversal.direction * step - reversal.deepest, 0.0)
+    further = reversal.retreat - reversal.direction * step - reversal.deepest
     distance = further if reversal.defied_s else abs(step)
     watch_load(limiter.load, observer, end, position, distance, fresh, elapsed_s)
     for side in (limiter.low, limiter.high):

@@ -111,7 +111,8 @@ def pulse_or_zero(shaft: Record, end: Record, push: float, wanted: float, held_s
         return push
     if push > hardest > 0.0 and _fits(shaft, end, hardest, held_s, LAST_SHARE):
         return float(hardest)
-    shaft.kept = min(shaft.kept, kept - PULSE_SHARE) if kept <= shaft.kept else shaft.kept
+    if kept <= shaft.kept:
+        shaft.kept = kept - PULSE_SHARE
     if end.has_brake:
         return 0.0
     # Zero would drop an arm, and would end a command that slows the axis.

@@ -52,7 +52,7 @@ END = layout(
 
 def places(first: float, last: float, model: MotorModel) -> list[float]:
     """Enough positions from `first` to `last` to meet every load. An endless axis is taken over one turn."""
-    if math.isinf(first) or math.isinf(last):
+    if math.isinf(last):
         first, last = 0.0, math.tau / model.gravity_rate if model.gravity else 0.0
     return [first + (last - first) * step / STRETCHES for step in range(STRETCHES + 1)]
 

@@ -15,40 +15,34 @@ EXPLAINED = {
         "limit_command: wanted > 0.0 -> wanted >= 0.0",
         "slowed_retreat: speed >= 0.0 -> speed > 0.0",
         "room_to_approach: sign > 0.0 -> sign >= 0.0",
+        "most_braking: sign > 0.0 -> sign >= 0.0",
     ),
-    "It is the same program: the lengths are equal, a floor keeps a divisor above zero, or it is not used.": (
-        "describe_limiter: strict=True -> strict=False",
+    "It is the same program: a floor keeps a divisor above zero, or a share is never that large.": (
         "most_kick: max(encoder_step(model, resolution), 1e-300) -> max(encoder_step(model, resolution), "
         "2e-300)",
-        "describe_limiter: (0.0,) -> (1.0,)",
+        "set_out: (credit, 0.0, 1.0, False) -> (credit, 0.0, 2.0, False)",
     ),
     "It finds the same command, to more digits.": ("BISECTIONS: BISECTIONS = 11 -> BISECTIONS = 22",),
     "It takes the other end at a command or speed of exactly zero, or where the two are exactly alike.": (
         "follow_axis: observer.command > 0.0 -> observer.command >= 0.0",
-        "most_braking: room(envelope.high, position) < room(envelope.low, position) -> "
-        "room(envelope.high, position) <= room(envelope.low, position)",
         "is_inside: speed > 0.0 -> speed >= 0.0",
         "most_suspect: high.defied_s > low.defied_s -> high.defied_s >= low.defied_s",
     ),
     "It differs only where a figure equals its threshold to the last bit.": (
         "is_possible: guard.wild_score > WILD_SCORE -> guard.wild_score >= WILD_SCORE",
-        "_check_speed: abs(position - watch.pace) <= guard.speed_limit * guard.period_s + "
-        "guard.noise_band -> abs(position - watch.pace) < guard.speed_limit * guard.period_s + "
-        "guard.noise_band",
+        "_check_speed: abs(position - watch.pace) <= guard.speed_limit * guard.period_s + guard.noise_band "
+        "-> abs(position - watch.pace) < guard.speed_limit * guard.period_s + guard.noise_band",
         "_check_stall: abs(watch.wanted) >= level -> abs(watch.wanted) > level",
         "check_motion: hidden > DOUBTED_TRAVEL * (guard.high - guard.low) -> hidden >= DOUBTED_TRAVEL * "
         "(guard.high - guard.low)",
         "check_heat: watch.heat <= 1.0 -> watch.heat < 1.0",
-        "describe_end: friction + load < LEAST_BRAKE -> friction + load <= LEAST_BRAKE",
-        "most_push: run_out(end, speed, acceleration, held_s) <= room(end, position) -> run_out(end, "
-        "speed, acceleration, held_s) < room(end, position)",
+        "most_push: run_out(end, speed, acceleration, held_s) <= room(end, position) -> run_out(end, speed,"
+        " acceleration, held_s) < room(end, position)",
         "_fits: falling > 0.0 -> falling >= 0.0",
         "pulse_or_zero: effort >= 1.0 -> effort > 1.0",
         "pulse_or_zero: push > hardest > 0.0 -> push >= hardest > 0.0",
-        "watch_retreat: reversal.obeyed_s > SETTLING * observer.response_s -> reversal.obeyed_s >= "
-        "SETTLING * observer.response_s",
-        "most_braking: room_to_leave(envelope, end, position, braking - end.braking) > left -> "
-        "room_to_leave(envelope, end, position, braking - end.braking) >= left",
+        "watch_retreat: reversal.obeyed_s > SETTLING * observer.response_s -> reversal.obeyed_s >= SETTLING"
+        " * observer.response_s",
         "is_inside: room_to_leave(envelope, behind, position, drive) <= left -> room_to_leave(envelope, "
         "behind, position, drive) < left",
         "describe_envelope: sum(margins) <= MOST_MARGINS * (high - low) -> sum(margins) < MOST_MARGINS * "
@@ -56,11 +50,6 @@ EXPLAINED = {
         "most_kick: sum(_margins(envelope, limiter, kick * chatter, COMFORT)) > allowed -> "
         "sum(_margins(envelope, limiter, kick * chatter, COMFORT)) >= allowed",
         "_check_stall: watch.stalled_s > guard.stall_s -> watch.stalled_s >= guard.stall_s",
-        "predict: load_at(end, shaft.position) < load_at(end, shaft.lightest) -> load_at(end, "
-        "shaft.position) <= load_at(end, shaft.lightest)",
-        "_fits: acceleration <= (-end.braking if shaft.speed > 0.0 else 0.0) -> acceleration < "
-        "(-end.braking if shaft.speed > 0.0 else 0.0)",
-        "watch_load: load.outrun > proof -> load.outrun >= proof",
         "watch_load: credit > abs(load.recent) -> credit >= abs(load.recent)",
         "watch_load: abs(load.recent) > 0.5 * end.breakaway -> abs(load.recent) >= 0.5 * end.breakaway",
         "watch_retreat: direction * error > 0.0 -> direction * error >= 0.0",
@@ -69,17 +58,31 @@ EXPLAINED = {
         "_slow_speed(limiter, end)",
         "_is_stuck: drive <= max(least, holding) + 0.15 * sticking -> drive < max(least, holding) + 0.15 * "
         "sticking",
-        "_set_out_anew: abs(observer.count.speed) <= _slow_speed(limiter, end) -> "
-        "abs(observer.count.speed) < _slow_speed(limiter, end)",
-        "_credit_load: side.still_s <= SETTLING * limiter.observer.response_s -> side.still_s < SETTLING "
-        "* limiter.observer.response_s",
+        "_set_out_anew: abs(observer.count.speed) <= _slow_speed(limiter, end) -> abs(observer.count.speed)"
+        " < _slow_speed(limiter, end)",
+        "_credit_load: side.still_s <= SETTLING * limiter.observer.response_s -> side.still_s < SETTLING * "
+        "limiter.observer.response_s",
         "wires_are_swapped: most_suspect(limiter).defied_s > limiter.reaction_s + SETTLING * "
         "observer.response_s -> most_suspect(limiter).defied_s >= limiter.reaction_s + SETTLING * "
         "observer.response_s",
         "_if_wires_are_swapped: credit > behind.end.breakaway -> credit >= behind.end.breakaway",
-        "is_inside: room_to_approach(envelope, ahead.sign, abs(speed), acceleration) <= room(ahead, "
-        "position) -> room_to_approach(envelope, ahead.sign, abs(speed), acceleration) < room(ahead, "
+        "describe_end: friction + min(loads) < LEAST_BRAKE -> friction + min(loads) <= LEAST_BRAKE",
+        "predict: least_resistance(end, shaft.position) < least_resistance(end, shaft.lightest) -> "
+        "least_resistance(end, shaft.position) <= least_resistance(end, shaft.lightest)",
+        "_fits: acceleration <= (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0) -> "
+        "acceleration < (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0)",
+        "_fits: kept <= shaft.kept -> kept < shaft.kept",
+        "pulse_or_zero: kept <= shaft.kept -> kept < shaft.kept",
+        "watch_load: load.outrun > threshold -> load.outrun >= threshold",
+        "most_braking: room_to_leave(envelope, ahead, position, braking - ahead.braking) <= room(ahead, "
+        "position) -> room_to_leave(envelope, ahead, position, braking - ahead.braking) < room(ahead, "
         "position)",
+        "most_braking: room_to_approach(envelope, -sign, position, 0.0, braking - ahead.braking) <= "
+        "room(behind, position) -> room_to_approach(envelope, -sign, position, 0.0, braking - "
+        "ahead.braking) < room(behind, position)",
+        "is_inside: room_to_approach(envelope, ahead.sign, position, abs(speed), acceleration) <= "
+        "room(ahead, position) -> room_to_approach(envelope, ahead.sign, position, abs(speed), "
+        "acceleration) < room(ahead, position)",
     ),
 }
 

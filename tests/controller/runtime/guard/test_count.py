@@ -100,6 +100,15 @@ def test_a_jolt_raises_no_command_until_the_axis_goes_on_as_a_hand_could_move_it
 
 
 @both_ways
+@pytest.mark.parametrize(("then", "forgiven"), [(2, False), (8, True)])
+def test_a_real_jolt_takes_back_its_own_score_and_no_more(sign, then, forgiven):
+    axis = Watched(**ENDLESS)
+    put(axis.guard, wild_score=3.0, wild_offset=sign * 5 * COUNT)
+    axis.tick(sign * then * COUNT)
+    assert axis.guard.wild_score == approx(2.99 - forgiven)
+
+
+@both_ways
 def test_a_count_that_jumps_to_and_fro_by_little_is_not_chased(sign):
     axis, commands = Watched(**ENDLESS), []
 

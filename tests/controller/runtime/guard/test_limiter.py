@@ -275,6 +275,15 @@ def test_under_suspicion_only_a_further_retreat_shows_a_push(sign, defied_s, ste
 
 
 @both_ways
+def test_it_takes_the_braking_of_the_place_where_the_axis_is(sign):
+    axis, _, ahead, _ = standing(sign, 3.99, motor(spring=0.02))
+    assert ahead.end.braking == ahead.unpowered.braking == ahead.end.brakings[0]
+    axis.tracker.measured[0] = -sign * 3.99
+    follow(axis, 0.0)
+    assert ahead.end.braking == ahead.unpowered.braking == ahead.end.brakings[-1] < ahead.end.brakings[0]
+
+
+@both_ways
 @pytest.mark.parametrize(("deepest", "pushed"), [(1.0, True), (1.05, False)])
 def test_a_belt_that_rings_over_ground_that_the_retreat_has_covered_shows_no_push(sign, deepest, pushed):
     axis, limiter, ahead, _ = standing(sign)

@@ -246,6 +246,15 @@ def test_a_count_that_the_limiter_keeps_to_its_path_is_still_suspect(sign, defie
 
 
 @both_ways
+def test_a_suspect_retreat_counts_on_when_command_and_error_have_turned_round(sign):
+    limiter = Watched().limiter
+    reversal = put(limiter.high.reversal, direction=sign, retreat=0.3, lost=0.5, defied=True, defied_s=0.01)
+    observer = put(limiter.observer, command=-sign * 0.5)
+    call(watch_retreat, reversal, limiter.load, observer, -sign * 0.1, -sign * 0.1, True, PERIOD_S)
+    assert (reversal.retreat, reversal.lost) == approx((0.4, 0.5))
+
+
+@both_ways
 def test_a_steady_load_explains_a_retreat_that_defies_no_command(sign):
     limiter = Watched().limiter
     reversal, load = put(limiter.high.reversal, direction=sign, retreat=0.3), put(limiter.load, present=True)

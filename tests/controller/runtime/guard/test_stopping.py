@@ -149,6 +149,13 @@ def test_an_arm_brakes_by_the_mean_of_its_weight_up_to_the_end(sign, position):
 
 
 @both_ways
+def test_the_last_stretch_has_its_own_braking(sign):
+    end = end_of(sign, motor(spring=0.02))
+    call(stand_at, end, end.limit)
+    assert end.braking == end.brakings[0] > end.brakings[1]
+
+
+@both_ways
 def test_a_load_that_eases_toward_the_end_counts_as_it_is_there(sign):
     end = end_of(sign, motor(load=sign * 0.05, spring=-0.01))
     call(stand_at, end, -sign * 3.0)

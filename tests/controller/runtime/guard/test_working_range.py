@@ -93,7 +93,7 @@ def test_a_load_and_its_gear_friction_need_room_for_a_stronger_supply(sign, load
 
 
 @both_ways
-@pytest.mark.parametrize(("load", "drive"), [(0.02, 20.0), (0.5, 0.0), (-0.2, -100.0)])
+@pytest.mark.parametrize(("load", "drive"), [(0.02, 20.0), (0.5, 0.0), (-0.2, -100.0), (-0.2, -400.0)])
 def test_leaving_needs_room_for_its_command_to_act_the_wrong_way(sign, load, drive):
     envelope, _ = envelope_of(motor(load=sign * load, friction_per_load=0.5), position=(-40.0, 40.0))
     end, push = (
@@ -202,15 +202,14 @@ def test_it_brakes_at_an_end_no_harder_than_it_could_leave(sign, position):
 
 @both_ways
 def test_a_command_that_brakes_leaves_room_behind_in_case_it_stands(sign):
-    envelope, _ = envelope_of()
-    back = threshold(
-        lambda drive: call(ranges.room_to_approach, envelope, -sign, -sign * 2.0, 0.0, drive) <= 2.0 - BAND,
-        0.0,
-        200.0,
+    envelope, place = envelope_of(motor(load=sign * 0.02, spring=0.005))[0], -sign * 2.0
+    most = threshold(
+        lambda asked: call(ranges.most_braking, envelope, place, sign, asked) == asked, 0.0, 200.0
     )
-    most = 20.0 + back
-    assert call(ranges.most_braking, envelope, -sign * 2.0, sign, 0.999 * most) == 0.999 * most
-    assert call(ranges.most_braking, envelope, -sign * 2.0, sign, 1.001 * most) == approx(0.8 * 1.001 * most)
+    ahead = ends_of(envelope, sign)[0]
+    assert ahead.braking == ahead.brakings[48]
+    needed = call(ranges.room_to_approach, envelope, -sign, place, 0.0, most - ahead.braking)
+    assert needed == approx(2.0 - BAND, abs=1e-4)
 
 
 @both_ways
