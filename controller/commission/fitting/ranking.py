@@ -22,6 +22,7 @@ Simulator = Callable[[Trace], Floats]
 HELD_OUT = 0.3
 _MOST_PARTS = 4
 _WORTHWHILE = 0.97  # A model with more terms must bring the error down to this share to be preferred.
+_PLAINLY_BETTER = 0.5  # Or else its misfit, on the part that was fitted, down to this one.
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,9 @@ def rank(
     grey = {one.name: (one.error, one.fit) for one in candidates if one.fit}
     least = min(error for error, _ in grey.values())
     near = {name: found for name, (error, found) in grey.items() if _WORTHWHILE * error <= least}
+    # The held-out part may have little motion, and then misses a term that the rest shows plainly.
+    misfits = {name: search.misfit(found.model) for name, found in near.items()}
+    near = {name: near[name] for name in near if _PLAINLY_BETTER * misfits[name] <= min(misfits.values())}
     chosen = min(near, key=lambda name: len(near[name].intervals))
     search = fit.start_search(traces, near[chosen].model)
     terms = dict.fromkeys([*support(traces).terms, *near[chosen].intervals])
