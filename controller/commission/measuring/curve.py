@@ -16,6 +16,7 @@ from stiction.controller.commission.measuring.lab import (
     widened,
 )
 from stiction.controller.commission.measuring.losses import losses, measured_torque
+from stiction.controller.runtime.guard.checks import DOUBTED_ERROR
 from stiction.records import Floats
 
 SPEEDS, FEWEST_SPEEDS = 9, 4  # Each way. A slow rig gets as many as fit into the time.
@@ -49,8 +50,12 @@ def _sweep(lab: Lab, speed: float, shift: float) -> Sweep:
         lead, counted = lab.ticks(lab.ramp_s(size) + max(run_up_s, 0.0)), max(lab.ticks(cell / size), 4)
         legs, firsts = [(speed, lead + PLACES * counted)], [lead + counted * place for place in range(PLACES)]
         before = size * (lead * lab.period_s - lab.ramp_s(size) / 2)
-    start = lab.centre - way * (span / 2 + before)
-    return lab.path(start, legs), [slice(first, first + counted) for first in firsts]
+    path = lab.path(lab.centre - way * (span / 2 + before), legs)
+    # A slow axis may stick for good, and look like a dead encoder. The guard still lets it go back.
+    if lab.limits.travel and size < 0.3 * lab.pace:
+        back = min(2.0 * DOUBTED_ERROR * lab.limits.following_error, 0.5 * cell)
+        path = np.append(path, lab.path(path[-1], [lab.leg(-way * back, lab.pace)]))
+    return path, [slice(first, first + counted) for first in firsts]
 
 
 def _steady(lab: Lab, samples: Samples, stretch: slice) -> tuple[float, ...]:

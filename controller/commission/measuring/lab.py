@@ -145,6 +145,9 @@ class Lab:
             self.top_speed *= 0.9
             if self.top_speed < 0.05 * limits.speed:  # A load decides the coast, and the shaper sees to that.
                 break
+        # The guard cuts hard pushes on an axis that would coast far, and feedback then rings.
+        if limits.travel and self.top_speed > 2.0 * model.gain * model.friction:
+            self.acceleration = min(self.acceleration, self.top_speed)
         self.pace = min(self.top_speed, 0.5 * self.acceleration)  # Of the moves between measurements.
         # Friction is averaged over this stretch: one turn, if there is time and room for it. Over several,
         # evenly spaced places could all meet a ripple in the same phase.

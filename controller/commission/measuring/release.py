@@ -13,6 +13,8 @@ from stiction.errors import RefusedError
 from stiction.kernel import clip, kernel
 from stiction.records import Floats, Record, allocate, fill, layout
 
+LONGEST_COAST_S = 0.3  # An axis that would run on for longer after a push is stopped under control.
+
 RELEASE = layout(
     tracker=PID_FF,
     release_s=float,  # From then on the loop is open, under a push of `waiting`,
@@ -28,6 +30,8 @@ RELEASE = layout(
     origin=float,
     pace=float,  # A loop that closes far from its reference goes back no faster than this,
     offset=float,  # and has so far still to go.
+    settle_s=float,  # After sliding, the job ends once the axis has been back for so long,
+    back_s=float,  # which is counted here.
     slid=bool,
     withheld=bool,  # The guard has cut the push.
 )
@@ -39,8 +43,9 @@ def release_step(state: Record, signals: Record) -> None:
     if time_s < state.release_s:
         state.origin = position
     elif time_s < state.end_s and not (state.slid or state.withheld):
-        state.slid = abs(position - state.origin) > state.reach
         state.withheld = signals.fresh and abs(signals.applied[0]) < 0.9 * abs(signals.command[0])
+        # A load that drops when the push is cut has not broken away.
+        state.slid = abs(position - state.origin) > state.reach and not state.withheld
     signals.done = state.slid and state.ends
     if state.slid or state.withheld or not state.release_s <= time_s < state.end_s:
         led = abs(signals.reference[0, NOW] - signals.reference[0, NOW - 1])
@@ -49,7 +54,10 @@ def release_step(state: Record, signals: Record) -> None:
         signals.position[0] = position - state.offset
         pid_ff_step(state.tracker, signals)
         signals.position[0] = position
+        state.back_s = 0.0 if led or state.offset else state.back_s + state.tracker.feedback.period_s
+        signals.done |= state.slid and state.back_s > state.settle_s
     else:
+        state.back_s = 0.0
         state.offset, state.tracker.feedback.error = position - signals.reference[0, NOW], 0.0
         since_s = max(time_s - state.ramp_s, 0.0)
         lacking = (state.push - state.waiting) * math.exp(-since_s / state.rise_s)
@@ -96,12 +104,14 @@ def release(
     if not hangs:
         lab.run(path)
         path = np.array([lab.runner.position()])
-    # The guard doubts the count if a job ends far from its reference.
-    ends = not hangs and reach < 0.5 * DOUBTED_ERROR * lab.limits.following_error
+    # The guard doubts the count if a job ends far from its reference, and takes each to begin at rest.
+    coasts = reach > lab.model.gain * lab.model.friction * LONGEST_COAST_S**2
+    ends = not (hangs or coasts) and reach < 0.5 * DOUBTED_ERROR * lab.limits.following_error
     arrived, law = len(path) + lab.ticks(lab.settle_s * hangs), Release(lab.setup)
     law.state = state = allocate(RELEASE)
     fill(state, tracker=PidFeedForward(lab.setup).state, reach=reach, ends=ends, rise_s=1.0, growth_s=1e9)
     fill(state, pace=0.3 * lab.pace, bias=lab.load(place) + way * bool(ramp) * dead_zone(lab), **ramp)
+    fill(state, settle_s=math.inf if hangs else lab.settle_s + lab.catch_s)
 
     def timed(start_s: float) -> Law:
         release_s = start_s + (arrived - 0.5) * lab.period_s
@@ -113,7 +123,7 @@ def release(
     back = lab.path(path[-1], [lab.leg(-run_up, speed), (0.0, settled)])
     path = np.append(np.pad(path, (0, arrived + lab.ticks(open_s) - len(path)), mode="edge"), back)
     run = lab.run(path, None if signal is None else np.pad(signal, (arrived, 0)), timed)
-    if not (law.state["slid"] and law.state["ends"]) and np.ptp(run.position[-len(back) :]) <= lab.noise_band:
+    if not law.state["slid"] and np.ptp(run.position[-len(back) :]) <= lab.noise_band:
         raise RefusedError(
             "The axis no longer moves. Look for a jam, a lost motor supply or an unplugged encoder. Then "
             "measure where the axis stands, and give that to `stiction home --position`."

@@ -14,9 +14,10 @@ from msgspec.structs import replace
 from stiction.controller.commission.measuring import breakaway, curve, presliding, response
 from stiction.controller.commission.measuring.experiments import DEFAULT, EXPERIMENTS
 from stiction.controller.commission.measuring.lab import Lab, mean
-from stiction.controller.commission.measuring.release import release
+from stiction.controller.commission.measuring.release import RELEASE, release, release_step
 from stiction.controller.console.main import main
 from stiction.controller.console.plots.measured import FIGURES
+from stiction.controller.laws.interface import SIGNALS
 from stiction.controller.model.feedback import margins
 from stiction.controller.model.physical import Motor, physical
 from stiction.controller.runtime.clock import VirtualClock
@@ -25,6 +26,7 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.errors import RefusedError
 from stiction.hil.scenario import parse_fault
+from stiction.records import allocate, fill
 from stiction.sim.motor_settings import Dwell, Wave
 from tests.benchmarks.fleet import true_model
 from tests.benchmarks.hardware import draw_hardware
@@ -175,7 +177,24 @@ def test_a_loop_that_closes_far_from_its_reference_goes_back_slowly():
     _, state = release(lab, 0.0, 1.0, 2.0, 0.45, push=0.15, waiting=0.15)
     assert state["slid"]
     assert -0.6 * lab.pace < rows[-1].rows["speed"].min() < 0.0
-    assert abs(rows[-1].rows["error"][-1, 0]) < 0.02
+    assert abs(rows[-1].rows["error"][-1, 0]) < 0.1  # Beyond that, the guard may doubt the count.
+
+
+def test_a_weight_that_drops_when_the_guard_cuts_the_push_has_not_broken_away():
+    state, signals = allocate(RELEASE), allocate(SIGNALS)
+    fill(state["tracker"]["feedback"], period_s=0.01)
+    fill(state, end_s=1.0, reach=0.01, ends=True)
+    fill(signals, time_s=0.5, fresh=True)
+    signals["command"][0], signals["position"][0] = 0.2, -0.02
+    release_step(state, signals)
+    assert state["withheld"] and not (state["slid"] or signals["done"])
+
+
+@pytest.mark.parametrize(("gain", "ends"), [(500.0, True), (2.0, False)])
+def test_only_an_axis_that_soon_stops_by_itself_is_let_go_after_a_push(gain, ends):
+    lab = gearmotor(limits=ENDLESS)
+    lab.model = replace(lab.model, gain=gain)
+    assert release(lab, 0.0, 1.0, 1.0, 0.02, push=0.2)[1]["ends"] == ends
 
 
 def test_a_heavy_axis_does_not_cook_its_winding():
