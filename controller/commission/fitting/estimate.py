@@ -31,6 +31,7 @@ _USUAL_LAG = 0.7  # In ticks. It is taken where the ticks show no lag.
 _NEGLIGIBLE = 0.015  # Of the friction. A fine sensor shows errors of the simulation that are as large.
 _LEAST_PULL = 0.05  # Of the friction. A weaker spring or weight may be only its unevenness.
 _MODEL_ERROR = 1.05  # Widens the intervals that are shown, since no rig follows the equations exactly.
+_MOST_WEAKER = 5.0  # Than the rough fits, by which the strokes were steered.
 _SHARP = 1.3  # A term is known well if the ends of its interval differ by less than this factor.
 _RIPPLE_CYCLES = 1.5  # A wave with fewer in the stretch that was swept need not repeat.
 _UNSTEADY = (
@@ -105,6 +106,12 @@ class Estimator:
         # Too low a gain is the dangerous error, so it does not stand against both of the other fits.
         if 1.2 * model.gain < gains[0]:
             model = model.with_terms(inertia=1 / gains[0])
+        # A model that hardly moves can match well, since the simulation is drawn back to the measurements.
+        if _MOST_WEAKER * model.gain < min(gains[1], self.trials.model.gain) and not model.backlash:
+            raise RefusedError(
+                "No one model fits the moves, so the guard could not keep the axis in its travel. Look for a "
+                "slow brake, wide backlash or a slipping encoder, or allow more travel under [limits]."
+            )
         model = at_safe_end(model, fit, float(_ripple(fit.model, search.trace.measured).min()))
         model = for_tuning(with_back_emf(model, *self._joined(strokes)[::2]))
         model = model.with_terms(polarity=self.trials.polarity, noise=self.trials.noise)

@@ -71,3 +71,7 @@ def test_an_arm_that_friction_holds_only_where_it_was_swept_is_refused():
 @pytest.mark.parametrize("seed", [45051, 45020], ids=["a soft belt", "a worm gear on a coasting bridge"])
 def test_a_sound_rig_is_not_blamed_for_a_speed_loop_or_a_jam(seed):
     assert tuned(draw_hardware(seed))[0].tuning.gains.kp > 0
+
+
+def test_a_fit_that_is_far_weaker_than_the_strokes_showed_is_not_stored():
+    refused(wide_rig(1430354), "No one model fits")
