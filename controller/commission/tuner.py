@@ -19,6 +19,7 @@ from stiction.controller.commission.fitting.model import for_tuning
 from stiction.controller.commission.verdict import Verdict
 from stiction.controller.commission.zero_command import check_zero_is_safe
 from stiction.controller.model.feedback import Margins, design_feedback, margins
+from stiction.controller.model.linear import encoder_step
 from stiction.controller.model.tuning import Gains, MotorModel, Tuning
 from stiction.controller.runtime.guard.limits import Limits
 from stiction.controller.runtime.guard.working_range import find_working_range, most_kick
@@ -30,6 +31,7 @@ FIRST_SWEEP = (0.4, 0.4, 0.6, 0.6)
 SWEEP = (0.5, 1.0, 0.3, 0.75, 0.2, 0.9, 0.4)
 SWEEP_S = 14.0
 BACKLASH_TICKS = (0, 1, 2, 4, 8)  # Behind backlash, the feedback is designed as if for so much more lag.
+LEAST_GAP = 5  # In steps of the sensor. A narrower one may be only a soft belt, and is left to the trial.
 _GENTLER = (
     "The axis rang or rattled under the feedback that suits the model, so this one is gentler. "
     "A stiffer coupling or less backlash would let it track more closely."
@@ -132,7 +134,7 @@ def tune(
 
 def cautious_feedback(model: MotorModel, period_s: float, resolution: float, kick: float) -> Gains:
     """Within a gap the light rotor answers alone, and feedback that suits the whole load may rattle."""
-    if not model.backlash:
+    if model.backlash <= LEAST_GAP * encoder_step(model, resolution):
         return design_feedback(model, period_s, resolution, kick)
     stiff, lighter = replace(model, resonance_share=0.0, resonance_hz=0.0), 1 + model.resonance_share
     plants = [model, stiff, stiff.with_terms(inertia=model.inertia / lighter)][: 3 - model.sensor_on_load]

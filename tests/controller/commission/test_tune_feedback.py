@@ -71,3 +71,9 @@ def test_feedback_is_made_gentler_only_if_it_rattles_in_backlash_that_the_model_
         gains = steady_feedback(trials, designed)
     assert gains.kd < 0.7 * designed.kd if gap else gains == designed
     assert max(runner.used(rig.limits)) <= 1
+
+
+def test_a_belt_whose_give_passes_for_a_small_gap_keeps_firm_feedback():
+    rig = draw_hardware(64004)
+    tuning = tuned(rig)[0].tuning
+    assert margins(tuning.model, tuning.gains, 0.01).crossover_hz > 2 and true_peak(rig, tuning.gains) < 4
