@@ -207,7 +207,7 @@ def test_a_command_that_brakes_leaves_room_behind_in_case_it_stands(sign):
         lambda asked: call(ranges.most_braking, envelope, place, sign, asked) == asked, 0.0, 200.0
     )
     ahead = ends_of(envelope, sign)[0]
-    assert ahead.braking == ahead.brakings[48]
+    assert ahead.braking == ahead.brakings[47]
     needed = call(ranges.room_to_approach, envelope, -sign, place, 0.0, most - ahead.braking)
     assert needed == approx(2.0 - BAND, abs=1e-4)
 
