@@ -236,9 +236,8 @@ def check_motion(
     for side in (limiter.low, limiter.high):
         hidden = max(hidden, 2.0 * side.reversal.retreat * side.reversal.defied)
     lying = hidden > DOUBTED_TRAVEL * (guard.high - guard.low) or most_suspect(limiter).defied_s > 0.0
-    astray = (
-        guard.fault != Fault.NONE or limiter.withheld or abs(error) > DOUBTED_ERROR * guard.following_error
-    )
+    limiter.urgent = abs(error) > DOUBTED_ERROR * guard.following_error
+    astray = guard.fault != Fault.NONE or limiter.withheld or limiter.urgent
     guard.count_in_doubt = astray and lying
 
 

@@ -56,6 +56,7 @@ LIMITER = layout(
     position=float,  # The last that was measured,
     age_s=float,  # and how long ago.
     strayed=bool,  # The count has left its place for one sample, and `latest` set out from there.
+    urgent=bool,  # The error is large. A law that does not wind up may still ask for little.
     withheld=bool,  # The last command was cut for fear of a dead encoder,
     cornered=bool,  # or of swapped wires.
     defied=bool,  # The count has been driven against the command, in either direction.
@@ -256,7 +257,9 @@ def _if_encoder_is_dead(limiter: Record, command: float, wanted: float) -> float
         # An encoder that dies just as a hand moves the axis would be a second failure.
         if command and not (limiter.load.pushed_s and not side.still_s):
             sign, held_s = side.end.sign, 2.0 * limiter.period_s
-            command = sign * pulse_or_zero(side.trusted, side.end, sign * command, sign * wanted, held_s)
+            command = sign * pulse_or_zero(
+                side.trusted, side.end, sign * command, sign * wanted, limiter.urgent, held_s
+            )
     return command
 
 

@@ -100,13 +100,15 @@ def _fits(shaft: Record, end: Record, push: float, held_s: float, kept: float) -
 
 
 @kernel
-def pulse_or_zero(shaft: Record, end: Record, push: float, wanted: float, held_s: float) -> float:
+def pulse_or_zero(
+    shaft: Record, end: Record, push: float, wanted: float, urgent: bool, held_s: float
+) -> float:
     """`push`, or the hardest that is worth its room, or zero: a weaker one uses room and frees nothing."""
     breakaway = end.breakaway + gear_friction(end, shaft.start)
     hardest = HARDEST * breakaway + load_at(end, shaft.start) + credit_left(shaft)
     effort = _acceleration(shaft, end, wanted) / _acceleration(shaft, end, hardest)
     gentle, hard = KEPT_SHARES
-    kept = LAST_SHARE if effort >= 1.0 else hard + (gentle - hard) * min(1.0 - effort, 1.0)
+    kept = LAST_SHARE if urgent or effort >= 1.0 else hard + (gentle - hard) * min(1.0 - effort, 1.0)
     if _fits(shaft, end, push, held_s, kept):
         return push
     if push > hardest > 0.0 and _fits(shaft, end, hardest, held_s, LAST_SHARE):

@@ -250,6 +250,14 @@ def test_a_gentle_command_keeps_room_back_and_a_hard_one_may_use_it(sign):
 
 
 @both_ways
+@pytest.mark.parametrize(("error", "admitted"), [(0.8, 0.0), (0.801, 0.2)])
+def test_a_large_error_lets_a_gentle_command_use_the_room_too(sign, error, admitted):
+    axis, _, ahead, _ = standing(sign, 0.0, motor())
+    ahead.trusted.position = sign * 3.5
+    assert axis.tick(wanted=sign * 0.2, error=sign * error) == sign * admitted
+
+
+@both_ways
 @pytest.mark.parametrize(("still_ticks", "credited"), [(0, True), (20, False)])
 def test_a_flicker_after_a_long_stillness_credits_no_load(sign, still_ticks, credited):
     axis, limiter, ahead, _ = standing(sign)

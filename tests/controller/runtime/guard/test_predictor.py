@@ -81,7 +81,7 @@ def least_room(shaft, end, push, wanted, admitted):
         shaft.kept = 1.0
         return pulse() == approx(admitted)
 
-    pulse = bind(pulse_or_zero, shaft, end, push, wanted, HELD_S)
+    pulse = bind(pulse_or_zero, shaft, end, push, wanted, False, HELD_S)
     return threshold(is_admitted, 0.0, 2.0)
 
 
@@ -105,16 +105,16 @@ def test_a_command_too_hard_for_the_room_becomes_the_pulse_that_frees_any_shaft(
     assert least_room(shaft, end, 0.9, 0.9, 0.9) == approx(needed[0.9], abs=1e-5)
     assert least_room(shaft, end, 0.9, 0.9, 0.0) == approx(needed[0.352], abs=1e-5)
     put(shaft, position=end.limit - sign * 1.01 * needed[0.352], kept=1.0)
-    assert call(pulse_or_zero, shaft, end, 0.9, 0.9, HELD_S) == approx(0.352)
-    assert call(pulse_or_zero, shaft, end, 0.3, 0.3, HELD_S) == 0.0
+    assert call(pulse_or_zero, shaft, end, 0.9, 0.9, False, HELD_S) == approx(0.352)
+    assert call(pulse_or_zero, shaft, end, 0.3, 0.3, False, HELD_S) == 0.0
 
 
 @both_ways
 @pytest.mark.parametrize(("speed", "harmless"), [(0.0, 0.075 / 1.3), (1.0, (0.075 - 0.1 / 1.5) / 1.3)])
 def test_with_no_room_left_only_what_moves_nothing_or_brakes_is_admitted(sign, speed, harmless):
     shaft, end = setting_out(sign, motor(), position=4.0, speed=speed)
-    assert call(pulse_or_zero, shaft, end, harmless - 1e-3, 0.1, HELD_S) == harmless - 1e-3
-    assert call(pulse_or_zero, shaft, end, harmless + 1e-3, 0.1, HELD_S) == 0.0
+    assert call(pulse_or_zero, shaft, end, harmless - 1e-3, 0.1, False, HELD_S) == harmless - 1e-3
+    assert call(pulse_or_zero, shaft, end, harmless + 1e-3, 0.1, False, HELD_S) == 0.0
 
 
 @both_ways
@@ -131,7 +131,7 @@ def test_a_pulse_never_has_the_other_sign(sign):
     shaft, end = setting_out(sign, motor(load=-sign * 0.4), brake=True)
     shaft.spare = 0.0
     put(shaft, position=end.limit - sign * (least_room(shaft, end, 0.5, 1.0, 0.5) - 0.01), kept=1.0)
-    assert call(pulse_or_zero, shaft, end, 0.5, 1.0, HELD_S) == 0.0
+    assert call(pulse_or_zero, shaft, end, 0.5, 1.0, False, HELD_S) == 0.0
 
 
 @both_ways
@@ -140,7 +140,7 @@ def test_once_withheld_a_command_stays_so_until_the_law_tries_much_harder(sign):
 
     def admitted(effort, position):
         wanted = (effort * (1.3 * 0.352 - 0.075) + 0.075) / 1.3
-        return call(pulse_or_zero, put(shaft, position=sign * position), end, 0.1, wanted, HELD_S)
+        return call(pulse_or_zero, put(shaft, position=sign * position), end, 0.1, wanted, False, HELD_S)
 
     assert (admitted(0.2, 2.0), admitted(0.2, 3.9)) == (0.1, 0.0)
     assert [admitted(effort, 2.0) for effort in (0.2, 0.48, 0.49)] == [0.0, 0.0, 0.1]
@@ -156,7 +156,7 @@ def test_once_withheld_a_command_stays_so_until_the_law_tries_much_harder(sign):
 )
 def test_with_no_room_left_an_arm_is_still_held_up_and_slowed(sign, load, speed, push, admitted):
     shaft, end = setting_out(sign, motor(load=sign * load), position=4.0, speed=speed)
-    assert call(pulse_or_zero, shaft, end, push, push, HELD_S) == approx(admitted)
+    assert call(pulse_or_zero, shaft, end, push, push, False, HELD_S) == approx(admitted)
 
 
 def test_the_brake_is_not_counted_on_a_tick_early():
@@ -173,7 +173,15 @@ def test_a_shaft_that_moves_away_has_first_to_be_stopped(sign):
     slowing = 200.0 * (1.3 * 0.5 - 0.075 + 2.0 * 0.16)
     assert (shaft.position, shaft.speed) == approx((sign * 2.0, -10.0 + slowing * 0.05), rel=1e-3)
     assert (
-        call(pulse_or_zero, put(shaft, position=end.limit, speed=-10.0, spare=0.0), end, 0.5, 0.5, HELD_S)
+        call(
+            pulse_or_zero,
+            put(shaft, position=end.limit, speed=-10.0, spare=0.0),
+            end,
+            0.5,
+            0.5,
+            False,
+            HELD_S,
+        )
         == 0.5
     )
 
@@ -199,7 +207,7 @@ def test_an_arm_that_has_passed_the_horizontal_gets_lighter(sign):
 @pytest.mark.parametrize(("brake", "push", "left"), [(0, 0.9, 0.2), (0, 0.1, 0.1), (1, 0.9, 0.0)])
 def test_a_load_that_it_was_holding_is_dropped_only_onto_a_brake(sign, brake, push, left):
     shaft, end = setting_out(sign, motor(), position=4.0, speed=1.0, credit=0.2, brake=bool(brake))
-    assert call(pulse_or_zero, shaft, end, push, push, HELD_S) == left
+    assert call(pulse_or_zero, shaft, end, push, push, False, HELD_S) == left
 
 
 @both_ways
