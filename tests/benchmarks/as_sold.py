@@ -32,7 +32,7 @@ from tests.benchmarks.yardsticks import (
     within_working_range,
 )
 
-FIRST_SEED = 63000  # Of the figures in docs/figures.md. Nothing was fitted on these.
+FIRST_SEED = 83000  # Of the figures in docs/figures.md. Nothing was fitted on these.
 LEARNED_BY, LAST_REPEAT = 40, 2000
 AVERAGED = 5  # A repeat's error is taken with those just before it, to tell it from chance.
 WORTH_BEATING = 3.0  # Counts.

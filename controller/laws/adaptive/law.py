@@ -54,6 +54,8 @@ from stiction.settings import Settings
 
 # What is learned may add no more than this share of the command's limit to the tuning's feed-forward.
 AUTHORITY = 0.5
+# Where only the lag limits it, a PID's first answer to an error is this share of what ends that in a tick.
+USUAL_KICK = 1 / 3
 
 
 class Options(Settings, frozen=True, kw_only=True):
@@ -215,7 +217,7 @@ def _step(state: Record, signals: Record) -> None:
         # The next move starts from the strain that the contact now bears.
         basis_bear(state.basis, clip((hold.command - inverse.load) / inverse.breakaway, -1.0, 1.0))
 
-    lesson = constants.cycle_gain if adapts and history.obeyed else 0.0
+    lesson = constants.cycle_gain * state.cycle.pace if adapts and history.obeyed else 0.0
     cycle_note(state.cycle, history, net.ekf.weight, lesson, repeated, correction, error)
     send(signals, 0, correction, feedforward)
     signals.rules = inverse.net.rules.count
@@ -257,6 +259,8 @@ class Adaptive(Law):
             fill(basis, period_s=setup.period_s, braking=scales.tick_distance / setup.period_s)
         state["learner"]["spectrum"]["stretch"] = 0.25 * setup.speed_limit
         state["cycle"]["tolerance"] = 0.01 * (setup.resolution or scales.tick_distance)
+        # Where the encoder's steps held the feedback's gain down, fast learning would amplify them too.
+        state["cycle"]["pace"] = min(state["gain"]["kick"] * scales.tick_distance / USUAL_KICK, 1.0) ** 2
         state["smoother"]["friction"], state["rollback"]["kept"] = scales.friction, inverse["net"]
         fill(
             state,

@@ -16,6 +16,7 @@ LOOK_TICKS = 4  # Between searches, which are slow. The reference is known for l
 
 CYCLE = layout(
     tolerance=float,  # Within which two references are the same.
+    pace=float,  # Of the learning, up to 1.
     tick=int,
     length=int,  # Ticks since this stretch was last run, or 0.
     ahead=(float, TICKS),  # The far end of the reference's window, at each tick.

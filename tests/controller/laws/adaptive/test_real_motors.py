@@ -159,6 +159,16 @@ def test_a_cycle_is_learned_whatever_its_pauses_and_another_brings_no_burst():
     assert rms(taught[-len(second) :]) < 1.1 * rms(unprepared) + 0.5
 
 
+def test_a_heavy_axis_does_not_learn_the_steps_of_its_encoder_from_a_cycle():
+    bench = well_tuned(63029)
+    cycle, chatter = draw_cycle(bench.rig), []
+    for constants in (Constants(), Constants(cycle_gain=0.0)):
+        law, path = Adaptive(bench.setup(), constants), Path(table=cycle[:, None], repeats=True)
+        commands = bench.run(path, law, duration_s=0.3 * len(cycle)).rows["command"][-5 * len(cycle) :, 0]
+        chatter.append(np.abs(np.diff(commands)).sum())
+    assert chatter[0] < 1.25 * chatter[1]
+
+
 def test_a_path_that_never_repeats_is_left_to_the_model():
     bench = gearmotor()
     laws = (Adaptive(bench.setup(), Constants(cycle_gain=gain)) for gain in (0.0, 0.2))
