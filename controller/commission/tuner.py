@@ -101,7 +101,7 @@ def tune(
     trials.step = "pushing hard"
     replies_s = np.concatenate([stroke.rows["reply_s"][stroke.rows["fresh"] != 0] for stroke in strokes])
     found = held_to_moves(fit.model, trials, pulses, strokes)
-    found = replace(found, reply_s=float(np.nan_to_num(replies_s.mean())))
+    found = replace(found, reply_s=float(replies_s.mean()) if np.isfinite(replies_s).all() else None)
     trials.use(found)
     found = held_to_hard_pushes(found, push_hard(trials), trials.noise_band)
     trials.use(found)

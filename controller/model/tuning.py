@@ -33,7 +33,7 @@ class MotorModel(Settings, frozen=True, kw_only=True):
     back_emf: NonNegative | None = None
     viscous_skew: float = 0.0  # `viscous` is higher by this share forward, and lower backward.
     lag_s: NonNegative = 0.0  # From a sample to the start of the command computed from it.
-    reply_s: NonNegative = 0.0  # The part of that lag in which the host waited for the sample. 0 if unknown.
+    reply_s: NonNegative | None = None  # The part of that lag in which the host waited for the sample.
     coulomb_forward: NonNegative = 0.0
     coulomb_backward: NonNegative = 0.0
     breakaway_forward: NonNegative = 0.0

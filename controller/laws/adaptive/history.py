@@ -18,7 +18,7 @@ HISTORY = layout(
     period_s=float,
     delay=int,  # The lag's whole ticks,
     part=float,  # and the rest.
-    reply_s=float,  # The part of the tuned lag that is spent waiting for the sample, or 0.
+    reply_s=float,  # The part of the tuned lag that is spent waiting for the sample, or NaN.
     overdue=float,  # Ticks by which this command will act later than the lag says.
     applied=float,  # The last command.
     # The tuned linear plant: what a tick does to position and speed, and what its two commands do.
@@ -48,7 +48,8 @@ def prepare_history(history: Record, model: MotorModel, scales: Scales, setup: L
     """Fill a zeroed `HISTORY`."""
     delay, part = divmod(model.lag_s / setup.period_s, 1.0)
     _, free, new, old = sampled(model, setup.period_s)
-    fill(history, period_s=setup.period_s, delay=min(delay, DEPTH - 2), part=part, reply_s=model.reply_s)
+    fill(history, period_s=setup.period_s, delay=min(delay, DEPTH - 2), part=part)
+    history["reply_s"] = math.nan if model.reply_s is None else model.reply_s
     fill(history, free=free, new=new, old=old, tick_distance=scales.tick_distance, noise=model.noise)
     # Even a perfect encoder cannot tell a ten-thousandth of full command from nothing.
     history["rounding"] = math.hypot(setup.resolution / math.sqrt(12.0), 1e-4 * (new[0] + old[0]))
@@ -90,7 +91,7 @@ def history_follow(history: Record, constants: Record, signals: Record) -> None:
     change, history.applied = signals.applied[0] - history.applied, signals.applied[0]
     history.commands[history.age % DEPTH] = signals.applied[0] - history.overdue * change
     overdue_s = signals.late_s + signals.reply_s - history.reply_s
-    known = history.reply_s > 0.0 and not math.isnan(overdue_s)
+    known = not math.isnan(overdue_s)
     history.overdue = clip(overdue_s / history.period_s, -history.delay - history.part, 1.0) if known else 0.0
     history.obeyed = history.obeyed + 1 if signals.applied[0] == signals.command[0] else 0
     for age in range(len(errors) - 1, 0, -1):
