@@ -111,7 +111,8 @@ def _weigh_sample(history: Record, constants: Record, step: float) -> None:
     """Jitter is white, so it shows alike in both bands of the error. Motion and ringing show in one."""
     if history.ready and step:
         pushed = PUSH_POWER * (constants.creep_noise * history.tick_distance) ** 2
-        known = history.rounding**2 + history.noise**2 + pushed
+        # Twice over, so that chance does not make a rig with no jitter seem to have some.
+        known = 2.0 * (history.rounding**2 + history.noise**2 + pushed)
         # A knock is no jitter, and nor is more than that of samples that fall anywhere in their tick.
         most = min(constants.noise_bound * (history.variance + pushed), known + step**2 / 3.0)
         for band, weights in enumerate(BANDS):
@@ -122,7 +123,8 @@ def _weigh_sample(history: Record, constants: Record, step: float) -> None:
             history.scatter[band] += constants.slow_pace * (excess * step**2 - history.scatter[band])
         history.speed_power += constants.slow_pace * (step**4 - history.speed_power)
     scatter = min(history.scatter[0], history.scatter[1])
-    jitter = scatter / history.speed_power * step**2 if scatter > 0.0 else 0.0
+    shows = scatter > 0.0 and history.age * constants.slow_pace > 1.0  # The first few ticks prove nothing.
+    jitter = scatter / history.speed_power * step**2 if shows else 0.0
     history.variance = history.rounding**2 + history.noise**2 + jitter
     history.noise_band = history.rounding + 2.0 * math.sqrt(history.noise**2 + jitter)
 

@@ -186,9 +186,9 @@ def test_jitter_with_no_stamps_is_measured_and_not_taken_for_a_limit_cycle():
     assert jittered_error(gearmotor(), 0.003, False) < 2.7 * jittered_error(gearmotor(), 0.0, False)
 
 
-@pytest.mark.parametrize(("protocol", "most"), [("serial", 1.5), ("roboclaw", 2.5)])
+@pytest.mark.parametrize(("protocol", "most"), [("modbus-tcp", 1.5), ("roboclaw", 2.5)])
 def test_late_replies_cost_little_even_where_they_make_the_loop_skip_ticks(protocol, most):
-    prompt, late = link_errors(gearmotor(), protocol)
+    prompt, late = link_errors(gearmotor(), protocol, [0])
     assert late < most * prompt
 
 
