@@ -30,6 +30,7 @@ _LEAST_STEP = 2.0  # In noises a tick, at top speed.
 _USUAL_LAG = 0.7  # In ticks. It is taken where the ticks show no lag.
 _NEGLIGIBLE = 0.015  # Of the friction. A fine sensor shows errors of the simulation that are as large.
 _LEAST_PULL = 0.05  # Of the friction. A weaker spring or weight may be only its unevenness.
+_LEAST_SWING_RAD = 0.01  # A sine that turns by less over all the moves is a steady load.
 _MODEL_ERROR = 1.05  # Widens the intervals that are shown, since no rig follows the equations exactly.
 _MOST_WEAKER = 5.0  # Than the rough fits, by which the strokes were steered.
 _SHARP = 1.3  # A term is known well if the ends of its interval differ by less than this factor.
@@ -235,7 +236,8 @@ def _as_stored(model: MotorModel, position: Floats, noise: float) -> MotorModel:
     # The fit takes friction that differs by direction for a load, and so its ripple for cogging.
     if model.cogging < (_NEGLIGIBLE + model.ripple * abs(model.coulomb_skew)) * model.friction:
         model = model.with_terms(**dict.fromkeys(joint.COGGING, 0.0))
-    if 0 < abs(model.gravity) < _LEAST_PULL * model.friction and not model.spring:
+    is_level = model.gravity_rate * np.ptp(position) < _LEAST_SWING_RAD
+    if model.gravity and (is_level or abs(model.gravity) < _LEAST_PULL * model.friction) and not model.spring:
         load = float(np.mean([model.load_at(place) for place in position[::50].tolist()]))
         model = model.with_terms(load=load, **dict.fromkeys(joint.GRAVITY, 0.0))
     if model.presliding < 0.3 * noise:

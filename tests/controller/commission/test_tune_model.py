@@ -9,8 +9,10 @@ from msgspec.structs import replace as changed
 
 from stiction.controller.commission.experiments.probe import listen, probe
 from stiction.controller.commission.experiments.trials import Trials
+from stiction.controller.commission.fitting import estimate
 from stiction.controller.commission.fitting.bounds import held_to_moves
 from stiction.controller.commission.tuner import tune
+from stiction.controller.model.tuning import MotorModel
 from stiction.controller.runtime.clock import VirtualClock
 from stiction.controller.runtime.loop import Loop
 from stiction.hil.shim import Shim
@@ -173,3 +175,9 @@ def test_friction_that_might_fall_beyond_the_sweep_is_in_the_interval_and_not_co
 def test_a_bridge_that_is_far_stronger_at_full_command_is_allowed_for():
     rig = draw_hardware(45012)
     assert push_ratio(rig, tuned(rig)[0].tuning.model) < 1.3
+
+
+def test_a_weight_that_never_turns_is_a_steady_load():
+    fitted = MotorModel.from_terms(inertia=0.1, friction=0.1, gravity=0.05, gravity_phase_rad=math.pi / 2)
+    stored = estimate._as_stored(fitted, np.linspace(-1.0, 1.0, 200), 0.001)
+    assert not stored.gravity and stored.load == pytest.approx(0.05)
