@@ -27,8 +27,8 @@ from stiction.records import Record, layout
 KEPT_SHARES = 0.55, 0.2
 # A command of this many times breakaway may use all of it but this share, which covers the tuning's errors.
 HARDEST, LAST_SHARE = 2.2, 0.05
-# The next pulse waits until it may use this share more. A train of short ones would shake friction loose.
-PULSE_SHARE = 0.1
+# The next pulse waits until the law tries this much harder. A train of short ones would shake friction loose.
+HARDER = 0.3
 # What absorbs a push may be a tight spot, so its credit fades over this share of the spare room. A hand's
 # goes along for longer.
 TIGHT_SPOT, HAND = 0.05, 0.5
@@ -46,7 +46,7 @@ PREDICTION = layout(
     speed=float,  # Toward the end. It is negative only until the speed at which it set out is used up.
     lightest=float,  # Where on its way the load was least. The real shaft may still be there.
     idle_s=float,  # At zero command.
-    kept=float,  # The most share that the next pulse may have to leave.
+    next_effort=float,  # The least with which the law is given another pulse.
 )
 
 
@@ -55,7 +55,7 @@ def set_out(shaft: Record, end: Record, position: float, speed: float, credit: f
     """The encoder is alive, so the shaft is where it says."""
     shaft.start = shaft.position = shaft.lightest = position
     shaft.start_speed = shaft.speed = speed
-    shaft.credit, shaft.idle_s, shaft.kept, shaft.by_hand = credit, 0.0, 1.0, False
+    shaft.credit, shaft.idle_s, shaft.next_effort, shaft.by_hand = credit, 0.0, 0.0, False
     shaft.spare = max(room(end, position) - coast(end, speed), 0.0)
 
 
@@ -90,31 +90,36 @@ def predict(shaft: Record, end: Record, push: float, elapsed_s: float) -> None:
 @kernel
 def _fits(shaft: Record, end: Record, push: float, held_s: float, kept: float) -> bool:
     acceleration, falling = _acceleration(shaft, end, push), _acceleration(shaft, end, 0.0)
-    if acceleration <= (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0):
-        return True
     if falling > 0.0:
         acceleration = (acceleration * held_s + falling * BRAKE_S) / (held_s + BRAKE_S)
         held_s += BRAKE_S
-    needed = run_out(end, shaft.speed, acceleration, held_s) + kept * shaft.spare
-    return bool(kept <= shaft.kept and needed <= room(end, shaft.position))
+    return bool(
+        run_out(end, shaft.speed, acceleration, held_s) + kept * shaft.spare <= room(end, shaft.position)
+    )
 
 
 @kernel
 def pulse_or_zero(
     shaft: Record, end: Record, push: float, wanted: float, urgent: bool, held_s: float
 ) -> float:
-    """`push`, or the hardest that is worth its room, or zero: a weaker one uses room and frees nothing."""
-    breakaway = end.breakaway + gear_friction(end, shaft.start)
-    hardest = HARDEST * breakaway + load_at(end, shaft.start) + credit_left(shaft)
-    effort = _acceleration(shaft, end, wanted) / _acceleration(shaft, end, hardest)
-    gentle, hard = KEPT_SHARES
-    kept = LAST_SHARE if urgent or effort >= 1.0 else hard + (gentle - hard) * min(1.0 - effort, 1.0)
-    if _fits(shaft, end, push, held_s, kept):
+    """`push`, or the hardest that is worth its room, or zero: a weak one uses room and frees nothing."""
+    if _acceleration(shaft, end, push) <= (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0):
         return push
-    if push > hardest > 0.0 and _fits(shaft, end, hardest, held_s, LAST_SHARE):
-        return float(hardest)
-    if kept <= shaft.kept:
-        shaft.kept = kept - PULSE_SHARE
+    breakaway = end.breakaway + gear_friction(end, shaft.start)
+    hard = HARDEST * breakaway + load_at(end, shaft.start) + credit_left(shaft)
+    # A large error counts as a hard command, since a law with an observer does not wind up.
+    effort = max(_acceleration(shaft, end, wanted) / _acceleration(shaft, end, hard), 0.0) + urgent
+    if effort >= shaft.next_effort:
+        most, least = KEPT_SHARES
+        kept = LAST_SHARE if effort >= 1.0 else most + (least - most) * effort
+        trial = push
+        while not _fits(shaft, end, trial, held_s, kept):
+            if not trial > hard > 0.0:
+                shaft.next_effort = effort + HARDER * max(effort, 1.0)
+                break
+            trial = max(0.8 * trial, hard)
+        else:
+            return trial
     if end.has_brake:
         return 0.0
     # Zero would drop an arm, and would end a command that slows the axis.

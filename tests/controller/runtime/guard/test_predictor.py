@@ -78,7 +78,7 @@ def least_room(shaft, end, push, wanted, admitted):
 
     def is_admitted(left):
         shaft.start = shaft.position = end.limit - end.sign * left
-        shaft.kept = 1.0
+        shaft.next_effort = 0.0
         return pulse() == approx(admitted)
 
     pulse = bind(pulse_or_zero, shaft, end, push, wanted, False, HELD_S)
@@ -104,9 +104,11 @@ def test_a_command_too_hard_for_the_room_becomes_the_pulse_that_frees_any_shaft(
     }
     assert least_room(shaft, end, 0.9, 0.9, 0.9) == approx(needed[0.9], abs=1e-5)
     assert least_room(shaft, end, 0.9, 0.9, 0.0) == approx(needed[0.352], abs=1e-5)
-    put(shaft, position=end.limit - sign * 1.01 * needed[0.352], kept=1.0)
+    put(shaft, position=end.limit - sign * 1.01 * needed[0.352], next_effort=0.0)
     assert call(pulse_or_zero, shaft, end, 0.9, 0.9, False, HELD_S) == approx(0.352)
     assert call(pulse_or_zero, shaft, end, 0.3, 0.3, False, HELD_S) == 0.0
+    put(shaft, position=end.limit - sign * 0.999 * needed[0.9], next_effort=0.0)
+    assert call(pulse_or_zero, shaft, end, 0.9, 0.9, False, HELD_S) == approx(0.8 * 0.9)
 
 
 @both_ways
@@ -130,7 +132,7 @@ def test_a_load_that_outweighs_friction_needs_room_to_fall_after_the_pulse(sign,
 def test_a_pulse_never_has_the_other_sign(sign):
     shaft, end = setting_out(sign, motor(load=-sign * 0.4), brake=True)
     shaft.spare = 0.0
-    put(shaft, position=end.limit - sign * (least_room(shaft, end, 0.5, 1.0, 0.5) - 0.01), kept=1.0)
+    put(shaft, position=end.limit - sign * (least_room(shaft, end, 0.5, 1.0, 0.5) - 0.01), next_effort=0.0)
     assert call(pulse_or_zero, shaft, end, 0.5, 1.0, False, HELD_S) == 0.0
 
 
@@ -143,8 +145,8 @@ def test_once_withheld_a_command_stays_so_until_the_law_tries_much_harder(sign):
         return call(pulse_or_zero, put(shaft, position=sign * position), end, 0.1, wanted, False, HELD_S)
 
     assert (admitted(0.2, 2.0), admitted(0.2, 3.9)) == (0.1, 0.0)
-    assert [admitted(effort, 2.0) for effort in (0.2, 0.48, 0.49)] == [0.0, 0.0, 0.1]
-    assert (admitted(1.5, 3.99), admitted(1.5, 2.0)) == (0.0, 0.0)
+    assert [admitted(effort, 2.0) for effort in (0.2, 0.499, 0.501)] == [0.0, 0.0, 0.1]
+    assert (admitted(2.0, 3.99), admitted(2.59, 2.0), admitted(2.61, 2.0)) == (0.0, 0.0, 0.1)
     call(set_out, shaft, end, sign * 2.0, 0.0, 0.0)
     assert admitted(0.0, 2.0) == 0.1
 
