@@ -177,7 +177,7 @@ def _step(state: Record, signals: Record) -> None:
     acts, adapts = _learn(state, signals), signals.learning == Learning.ON
 
     rests, net = _look_ahead(state, signals, error), inverse.net if acts else inverse.tuned
-    if hold.mode == Mode.SETTLING and not rests:
+    if hold.mode == Mode.SETTLING and not (rests or signals.starting):
         _hand_strain_over(state)
     repeated = cycle_recall(state.cycle, history, signals) * adapts
     feedforward = _feedforward(state, signals, net, rests, repeated)
@@ -191,8 +191,9 @@ def _step(state: Record, signals: Record) -> None:
         gain_adapt(gain, constants, history)
     if hold.mode == Mode.TRACKING:
         hold.integral = pid.integral
-    # Any sooner, the contact is still at the edge of sliding, and a bias would push it over.
-    if hold.mode == Mode.SETTLING and hold.work > 0.5 * constants.patience:
+    # Any sooner or further off, the contact is at the edge of sliding, and a bias would push it over.
+    strains = hold.mode == Mode.SETTLING and hold.work > 0.5 * constants.patience and abs(error) < hold.reach
+    if strains and history.obeyed:
         pid.integral += hold.springiness * hold_bias(hold, constants, error)
     integral, pace, held = pid.integral, min(gain.level, 1.0), hold.mode >= Mode.PLACING
     may_hold, pull = rests and state.holds and not signals.starting, pace**2 * signals.gains.kp * error
