@@ -11,7 +11,9 @@ from stiction.controller.runtime.recording.writer import Recorder
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.session import Session
 from stiction.controller.supervisor.stored import archive, memory
+from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.controller.tools.replay import replay
+from stiction.hil.shim import Shim
 from tests import rigs
 
 
@@ -123,6 +125,22 @@ def test_replay_names_the_first_tick_that_differs():
     with Recorder("edited.mcap", recording.settings, recording.law_state) as recorder:
         recorder.write(rows)
     assert "Tick 123 is the first" in rigs.stiction("replay", "edited.mcap", status=1)
+
+
+def test_replay_tells_the_law_how_long_each_reply_took(monkeypatch):
+    read, random, tuned = Shim.read, np.random.default_rng(0), load_tuning(load_rig("gearmotor"))
+
+    def slow_read(shim, sample):
+        read(shim, sample)
+        sample["reply_s"] = random.uniform(0.0, 0.003)
+
+    monkeypatch.setattr(Shim, "read", slow_read)
+    untold = stiction.run("gearmotor", duration_s=2.0, fast=True, log=False)
+    model = msgspec.structs.replace(tuned.model, reply_s=0.001)
+    monkeypatch.setattr(Session, "tuned", (model, tuned.gains))
+    told = stiction.run("gearmotor", duration_s=2.0, fast=True, log="run.mcap")
+    assert not np.array_equal(told.rows["command"][:200], untold.rows["command"][:200])
+    assert replay(Path("run.mcap")).difference is None
 
 
 def test_replay_runs_a_plug_in_only_when_it_is_named():
