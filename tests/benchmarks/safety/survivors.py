@@ -11,16 +11,14 @@ EXPLAINED = {
         "_check_stall: watch.wanted > 0.0 -> watch.wanted >= 0.0",
         "check_motion: position < guard.low -> position <= guard.low",
         "most_acceleration: drive > 0.0 -> drive >= 0.0",
-        "pulse_or_zero: push > hardest > 0.0 -> push > hardest >= 0.0",
         "limit_command: wanted > 0.0 -> wanted >= 0.0",
         "slowed_retreat: speed >= 0.0 -> speed > 0.0",
         "room_to_approach: sign > 0.0 -> sign >= 0.0",
         "most_braking: sign > 0.0 -> sign >= 0.0",
     ),
-    "It is the same program: a floor keeps a divisor above zero, or a share is never that large.": (
+    "It is the same program: a floor keeps a divisor above zero.": (
         "most_kick: max(encoder_step(model, resolution), 1e-300) -> max(encoder_step(model, resolution), "
         "2e-300)",
-        "set_out: (credit, 0.0, 1.0, False) -> (credit, 0.0, 2.0, False)",
     ),
     "It finds the same command, to more digits.": ("BISECTIONS: BISECTIONS = 11 -> BISECTIONS = 22",),
     "It takes the other end at a command or speed of exactly zero, or where the two are exactly alike.": (
@@ -40,7 +38,6 @@ EXPLAINED = {
         " acceleration, held_s) < room(end, position)",
         "_fits: falling > 0.0 -> falling >= 0.0",
         "pulse_or_zero: effort >= 1.0 -> effort > 1.0",
-        "pulse_or_zero: push > hardest > 0.0 -> push >= hardest > 0.0",
         "watch_retreat: reversal.obeyed_s > SETTLING * observer.response_s -> reversal.obeyed_s >= SETTLING"
         " * observer.response_s",
         "is_inside: room_to_leave(envelope, behind, position, drive) <= left -> room_to_leave(envelope, "
@@ -69,10 +66,6 @@ EXPLAINED = {
         "describe_end: friction + min(loads) < LEAST_BRAKE -> friction + min(loads) <= LEAST_BRAKE",
         "predict: least_resistance(end, shaft.position) < least_resistance(end, shaft.lightest) -> "
         "least_resistance(end, shaft.position) <= least_resistance(end, shaft.lightest)",
-        "_fits: acceleration <= (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0) -> "
-        "acceleration < (-end.braking / LONGEST_COAST if shaft.speed > 0.0 else 0.0)",
-        "_fits: kept <= shaft.kept -> kept < shaft.kept",
-        "pulse_or_zero: kept <= shaft.kept -> kept < shaft.kept",
         "watch_load: load.outrun > threshold -> load.outrun >= threshold",
         "most_braking: room_to_leave(envelope, ahead, position, braking - ahead.braking) <= room(ahead, "
         "position) -> room_to_leave(envelope, ahead, position, braking - ahead.braking) < room(ahead, "
@@ -83,6 +76,10 @@ EXPLAINED = {
         "is_inside: room_to_approach(envelope, ahead.sign, position, abs(speed), acceleration) <= "
         "room(ahead, position) -> room_to_approach(envelope, ahead.sign, position, abs(speed), "
         "acceleration) < room(ahead, position)",
+        "pulse_or_zero: _acceleration(shaft, end, push) <= (-end.braking / LONGEST_COAST if shaft.speed > "
+        "0.0 else 0.0) -> _acceleration(shaft, end, push) < (-end.braking / LONGEST_COAST if shaft.speed > "
+        "0.0 else 0.0)",
+        "pulse_or_zero: trial > hard > 0.0 -> trial > hard >= 0.0",
     ),
 }
 
