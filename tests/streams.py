@@ -19,8 +19,8 @@ from stiction.controller.supervisor.rigfile import load_rig
 from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.controller.tools.scores import score
 from stiction.hil.shim import Shim
-from tests.benchmarks.fleet import PERIOD_S, FleetRig
-from tests.benchmarks.scenarios import Bench
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.rigs.fleet import PERIOD_S, FleetRig
 
 ARMED_S = 0.005
 

@@ -19,8 +19,8 @@ from stiction.controller.supervisor.stored.tuning import load_tuning
 from stiction.hil.shim import Shim
 from stiction.records import allocate, fill
 from stiction.sim.plants import make_plant
-from tests.benchmarks.fleet import PERIOD_S, FleetRig, draw_rig, true_model
-from tests.benchmarks.scenarios import Bench
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.rigs.fleet import PERIOD_S, FleetRig, draw_rig, true_model
 from tests.rigs import GAINS
 
 SETUP = LawSetup(period_s=PERIOD_S, resolution=1e-3, speed_limit=25.0, gains=GAINS)

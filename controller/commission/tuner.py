@@ -13,9 +13,9 @@ from stiction.controller.commission.experiments.survey import creep, push_hard, 
 from stiction.controller.commission.experiments.trials import Progress, Trials
 from stiction.controller.commission.experiments.watchdog import prove_watchdog
 from stiction.controller.commission.experiments.way_back import go_back
-from stiction.controller.commission.fitting.bounds import held_to_hard_pushes, held_to_moves
-from stiction.controller.commission.fitting.estimate import Estimator
 from stiction.controller.commission.fitting.model import for_tuning
+from stiction.controller.commission.fitting.tune.bounds import held_to_hard_pushes, held_to_moves
+from stiction.controller.commission.fitting.tune.estimate import Estimator
 from stiction.controller.commission.verdict import Verdict
 from stiction.controller.commission.zero_command import check_zero_is_safe
 from stiction.controller.model.feedback import Margins, design_feedback, margins

@@ -17,7 +17,7 @@ from stiction.controller.model.tuning import Gains, MotorModel
 from stiction.controller.runtime.clock import RealClock, VirtualClock
 from stiction.controller.runtime.guard.faults import Trip
 from stiction.controller.runtime.job import Job
-from stiction.controller.runtime.process import InterruptedBySignal, LoopProcess
+from stiction.controller.runtime.processes.process import InterruptedBySignal, LoopProcess
 from stiction.controller.runtime.reference.file import Columns
 from stiction.controller.runtime.reference.path import Path
 from stiction.controller.runtime.system import require_linux

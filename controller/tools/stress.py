@@ -14,12 +14,12 @@ from msgspec.structs import replace
 
 from stiction.controller.laws.interface import Law
 from stiction.controller.model.tuning import Gains, MotorModel
-from stiction.controller.runtime import realtime
 from stiction.controller.runtime.clock import Clock, RealClock, VirtualClock
 from stiction.controller.runtime.guard.faults import Trip
 from stiction.controller.runtime.guard.working_range import find_working_range
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.loop import Loop
+from stiction.controller.runtime.processes import realtime
 from stiction.controller.runtime.reference.file import Columns
 from stiction.controller.runtime.reference.path import Path
 from stiction.controller.runtime.rows import State

@@ -13,7 +13,7 @@ from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.reference.path import Path, Sine
 from stiction.controller.supervisor.assemble import build_law
 from stiction.firmware_bridge.devices.serial.wiring import SENSORS
-from tests.benchmarks.fleet import true_model
+from tests.benchmarks.rigs.fleet import true_model
 from tests.board import GEARMOTOR, Board
 from tests.board.desk import loop_on, rig_file_of
 from tests.board.workshop import Workshop

@@ -16,9 +16,9 @@ from stiction.controller.supervisor.gain_watch import GainWatch
 from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
 from stiction.sim.motor_settings import Change
-from tests.benchmarks.fleet import PERIOD_S, draw_rig, true_model
-from tests.benchmarks.hardware import draw_hardware
-from tests.benchmarks.scenarios import Bench, manoeuvres, surprises
+from tests.benchmarks.law.scenarios import Bench, manoeuvres, surprises
+from tests.benchmarks.rigs.fleet import PERIOD_S, draw_rig, true_model
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.tuning import tune_fleet_rig
 from tests.tracked import through_loop
 

@@ -14,7 +14,7 @@ from stiction.controller.supervisor.assemble import build_law, open_loop
 from stiction.controller.supervisor.rigfile import load_rig
 from stiction.hil.virtual import Bench
 from tests.benches import EXAMPLES, Stand
-from tests.benchmarks.outside import SOURCES, draw_outside
+from tests.benchmarks.rigs.outside import SOURCES, draw_outside
 
 WIRED = ("serial", "roboclaw", "roboteq", "dynamixel", "modbus-rtu", "modbus-fc23")
 FIRST_ARM = list(SOURCES).index("BAM xl330")

@@ -17,8 +17,8 @@ from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.laws.interface import LawSetup
 from stiction.controller.model.physical import Motor, Physical, physical
 from stiction.errors import StictionError
-from tests.benchmarks.fleet import PERIOD_S
-from tests.benchmarks.hardware import draw_hardware
+from tests.benchmarks.rigs.fleet import PERIOD_S
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.truth import Truth, Witness
 from tests.benchmarks.tuning import tune_fleet_rig
 

@@ -16,7 +16,7 @@ from stiction.kernel import bind
 from stiction.sim.bridge import mean_current
 from stiction.sim.friction import ELEMENTS, SLIP_TRAVELS
 from stiction.sim.motor_settings import both_ways
-from tests.benchmarks.fleet import PERIOD_S, true_model
+from tests.benchmarks.rigs.fleet import PERIOD_S, true_model
 from tests.benchmarks.tuning import Watched
 
 

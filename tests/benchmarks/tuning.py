@@ -17,7 +17,7 @@ from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
 from stiction.hil.shim import Shim
 from stiction.sim.plants import make_plant
-from tests.benchmarks.fleet import (
+from tests.benchmarks.rigs.fleet import (
     FIRST_REPORT_SEED,
     PERIOD_S,
     draw_rig,
@@ -25,8 +25,8 @@ from tests.benchmarks.fleet import (
     draw_wide_rig,
     true_model,
 )
-from tests.benchmarks.hardware import draw_hardware
-from tests.benchmarks.outside import draw_outside
+from tests.benchmarks.rigs.hardware import draw_hardware
+from tests.benchmarks.rigs.outside import draw_outside
 
 # A rig that is still warming up is scored by its friction at about the middle of the sweeps.
 SWEEPING_AT_S = 20.0

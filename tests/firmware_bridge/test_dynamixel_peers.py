@@ -12,7 +12,7 @@ from stiction.hil.emulator import Emulator
 from stiction.hil.scenario import parse_fault
 from tests.benches import GEARMOTOR
 from tests.benchmarks.links import FIRST_ARM, tune_and_swing
-from tests.benchmarks.outside import draw_outside
+from tests.benchmarks.rigs.outside import draw_outside
 from tests.rigs import eventually
 
 MAKER = sdk.Protocol2PacketHandler()

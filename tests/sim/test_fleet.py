@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.benchmarks.fleet import draw_path, draw_rig
+from tests.benchmarks.rigs.fleet import draw_path, draw_rig
 
 
 def test_the_fleet_covers_its_ranges_and_its_paths_fit_their_rigs():

@@ -12,15 +12,15 @@ from stiction.controller.model.feedback import design_pid, margins
 from stiction.controller.model.linear import feedback_fraction
 from stiction.controller.model.tuning import Tuning
 from stiction.controller.supervisor.rigfile import parse_rig
-from tests.benchmarks.as_sold import Cycles, Result, Run, summary
-from tests.benchmarks.bare import TRUTH, run_bare
-from tests.benchmarks.baselines import unguarded, within_margins
-from tests.benchmarks.fleet import PERIOD_S, true_model
-from tests.benchmarks.hardware import KEPT_OUT, KINDS, draw_hardware
-from tests.benchmarks.outside import SOURCES, draw_outside
-from tests.benchmarks.scenarios import Bench
-from tests.benchmarks.tasks import draw_cycle, draw_tasks
-from tests.benchmarks.yardsticks import Assisted, Score, attempt, fit_gravity, learn_floor, true_errors
+from tests.benchmarks.law.as_sold import Cycles, Result, Run, summary
+from tests.benchmarks.law.bare import TRUTH, run_bare
+from tests.benchmarks.law.baselines import unguarded, within_margins
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.law.tasks import draw_cycle, draw_tasks
+from tests.benchmarks.law.yardsticks import Assisted, Score, attempt, fit_gravity, learn_floor, true_errors
+from tests.benchmarks.rigs.fleet import PERIOD_S, true_model
+from tests.benchmarks.rigs.hardware import KEPT_OUT, KINDS, draw_hardware
+from tests.benchmarks.rigs.outside import SOURCES, draw_outside
 
 
 def hardware(kind):

@@ -6,9 +6,9 @@ passes for a higher Coulomb level and less drag, and a fit's own interval cannot
 
 import math
 
-from stiction.controller.commission.fitting.joint import BASIC, CONTACT, NEEDED, PEAK, SHOWN
 from stiction.controller.commission.fitting.model import Fit
-from stiction.controller.commission.fitting.moves import MoveSearch, Solution
+from stiction.controller.commission.fitting.tune.joint import BASIC, CONTACT, NEEDED, PEAK, SHOWN
+from stiction.controller.commission.fitting.tune.moves import MoveSearch, Solution
 from stiction.controller.model.tuning import MotorModel
 
 TERMS = (*BASIC, "dead_zone")

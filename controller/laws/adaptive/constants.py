@@ -1,4 +1,6 @@
-"""The constants of the `adaptive` law. `python -m tests.benchmarks.constants fit` gave all but `steep_fall`.
+"""The constants of the `adaptive` law.
+
+`python -m tests.benchmarks.law.constants fit` gave all but `steep_fall`.
 
 None belongs to one rig: each is a share of a scale that the tuning gives, a number of ticks or counts, or a
 pace, which is the share of the way that a running mean goes in a tick. docs/figures.md says what halving

@@ -12,7 +12,7 @@ from stiction.controller.laws.interface import Learning
 from stiction.controller.runtime.expiry import LIFE_S, now_s
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.loop import read_trip
-from stiction.controller.runtime.process import LoopLostError, LoopProcess
+from stiction.controller.runtime.processes.process import LoopLostError, LoopProcess
 from stiction.controller.runtime.requests import Request
 from stiction.controller.runtime.rows import Change, State
 from stiction.controller.supervisor.rigfile import RigFile

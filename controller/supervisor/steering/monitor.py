@@ -9,7 +9,7 @@ from stiction.controller.laws.catalog import FIXED_LAWS
 from stiction.controller.laws.interface import GAIN_NAMES, Law, Learning
 from stiction.controller.runtime.loop import read_trip
 from stiction.controller.runtime.plan import working_range
-from stiction.controller.runtime.process import LoopProcess
+from stiction.controller.runtime.processes.process import LoopProcess
 from stiction.controller.runtime.rows import ROW, State
 from stiction.controller.supervisor.assemble import law_name
 from stiction.controller.supervisor.rigfile import RigFile

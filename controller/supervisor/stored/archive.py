@@ -16,9 +16,9 @@ import numpy as np
 from stiction.controller.laws.catalog import LAWS
 from stiction.controller.runtime.job import Job, Outcome
 from stiction.controller.runtime.loop import read_trip
-from stiction.controller.runtime.process import LoopProcess
+from stiction.controller.runtime.processes.process import LoopProcess
+from stiction.controller.runtime.processes.worker import SEGMENT_ROWS
 from stiction.controller.runtime.recording.writer import Recorder
-from stiction.controller.runtime.worker import SEGMENT_ROWS
 from stiction.controller.supervisor.assemble import law_name
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.steering.monitor import friction_curve

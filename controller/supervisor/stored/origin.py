@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from stiction.controller.runtime.guard.position_tracker import count_step
-from stiction.controller.runtime.process import LoopProcess
+from stiction.controller.runtime.processes.process import LoopProcess
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.documents import load_document, save_document
 from stiction.controller.supervisor.stored.identity import Identity, differences, encoder_identity

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from stiction.controller.runtime.guard.faults import Fault
-from stiction.controller.runtime.process import LoopProcess
+from stiction.controller.runtime.processes.process import LoopProcess
 from stiction.controller.runtime.rows import State
 from stiction.controller.supervisor.rigfile import RigFile
 from stiction.controller.supervisor.stored.checks import Checks

@@ -14,8 +14,8 @@ from typing import Literal
 
 import numpy as np
 
-from stiction.controller.runtime import realtime
 from stiction.controller.runtime.clock import Clock
+from stiction.controller.runtime.processes import realtime
 from stiction.firmware_bridge.link import latency_timer, ports_present
 
 Status = Literal["ok", "warning", "failure"]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stiction.controller.runtime.realtime import PRIORITY, best_cores
+from stiction.controller.runtime.processes.realtime import PRIORITY, best_cores
 from stiction.controller.tools.bench import Percentiles
 from stiction.controller.tools.load import loaded
 from tests.benchmarks.performance import peer_loops

@@ -4,7 +4,7 @@ import json
 import sys
 import time
 
-from stiction.controller.runtime import realtime
+from stiction.controller.runtime.processes import realtime
 
 PERIOD_S = 0.01
 

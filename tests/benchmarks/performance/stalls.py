@@ -17,7 +17,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stiction.controller.runtime.realtime import PRIORITY
+from stiction.controller.runtime.processes.realtime import PRIORITY
 from tests.benchmarks.performance.timing import PERIOD_S
 
 PROBE_US = 1000  # How often cyclictest looks. Shorter stalls are not noted.

@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 import stiction
-from stiction.controller.runtime.realtime import cpu_s
+from stiction.controller.runtime.processes.realtime import cpu_s
 from stiction.controller.runtime.recording import Recording
 from tests.benchmarks.performance.timing import first_tick_s, private_state, seconds, verdict
 from tests.rigs import started

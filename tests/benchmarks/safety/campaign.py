@@ -14,7 +14,7 @@ from collections import Counter
 from stiction.controller.tools.scenarios import Trial, draw_trial
 from stiction.controller.tools.stress import judge
 from stiction.hil.faults import Injection
-from tests.benchmarks.hardware import draw_hardware
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.safety.rigs import (
     ABSOLUTE_LINKS,
     LAWS,

@@ -25,7 +25,7 @@ from stiction.controller.tools.stress import staged
 from stiction.hil.faults import Injection
 from stiction.records import fill
 from stiction.sim import motor_settings
-from tests.benchmarks.fleet import FRICTION_RISE, PERIOD_S, true_model
+from tests.benchmarks.rigs.fleet import FRICTION_RISE, PERIOD_S, true_model
 from tests.benchmarks.safety.campaign import asked_rigs, rig_arguments
 from tests.benchmarks.safety.rigs import LAWS, draw_path, draw_start
 

@@ -24,7 +24,7 @@ from stiction.errors import RefusedError
 from stiction.firmware_bridge.sensor import SensorSettings
 from stiction.hil.protocols import device_settings
 from stiction.sim.motor_settings import Change, both_ways
-from tests.benchmarks.fleet import PERIOD_S, FleetRig, draw_rig, true_model
+from tests.benchmarks.rigs.fleet import PERIOD_S, FleetRig, draw_rig, true_model
 
 LINKS = (SHIM, "serial", "roboclaw", "roboteq", "modbus-tcp", "modbus-rtu", "dynamixel")
 ABSOLUTE_LINKS = (SHIM, "serial", "modbus-tcp", "modbus-rtu", "dynamixel")

@@ -5,7 +5,7 @@ from dataclasses import replace
 from msgspec.structs import replace as changed
 
 from stiction.controller.supervisor.rigfile import load_rig
-from tests.benchmarks.fleet import draw_rig
+from tests.benchmarks.rigs.fleet import draw_rig
 
 
 def built_in(name="gearmotor", limits=(), drive=(), **plant):

@@ -10,7 +10,7 @@ from stiction.controller.commission.experiments.homing import Search, find_mark
 from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
 from stiction.sim.motor_settings import Load
-from tests.benchmarks.fleet import true_model
+from tests.benchmarks.rigs.fleet import true_model
 from tests.benchmarks.tuning import Watched
 from tests.controller.commission.changed_rig import built_in
 

@@ -13,8 +13,8 @@ from stiction.sim.motor_settings import (
     Encoder,
     Friction,
 )
-from tests.benchmarks.fleet import true_model
-from tests.benchmarks.hardware import draw_hardware
+from tests.benchmarks.rigs.fleet import true_model
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.safety.rigs import draw_random
 from tests.benchmarks.tuning import Watched, true_peak
 from tests.controller.commission.changed_rig import built_in

@@ -9,8 +9,8 @@ from msgspec.structs import replace as changed
 
 from stiction.controller.commission.experiments.probe import listen, probe
 from stiction.controller.commission.experiments.trials import Trials
-from stiction.controller.commission.fitting import estimate
-from stiction.controller.commission.fitting.bounds import held_to_moves
+from stiction.controller.commission.fitting.tune import estimate
+from stiction.controller.commission.fitting.tune.bounds import held_to_moves
 from stiction.controller.commission.tuner import tune
 from stiction.controller.model.tuning import MotorModel
 from stiction.controller.runtime.clock import VirtualClock
@@ -21,8 +21,8 @@ from stiction.sim.motor_settings import (
     Load,
     Wave,
 )
-from tests.benchmarks.fleet import draw_rig, true_model
-from tests.benchmarks.hardware import draw_hardware
+from tests.benchmarks.rigs.fleet import draw_rig, true_model
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.safety.rigs import draw_random
 from tests.benchmarks.tuning import Watched, coasting_ratio, errors, push_ratio, true_peak, wide_rig
 from tests.controller.commission.changed_rig import built_in

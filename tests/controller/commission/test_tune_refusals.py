@@ -12,7 +12,7 @@ from stiction.sim.motor_settings import (
     Load,
     SpeedLoop,
 )
-from tests.benchmarks.hardware import draw_hardware
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.tuning import Watched, wide_rig
 from tests.controller.commission.changed_rig import built_in
 from tests.controller.commission.tuning_rigs import arm, refused, tuned

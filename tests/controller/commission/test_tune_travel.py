@@ -10,7 +10,7 @@ from stiction.controller.commission.experiments.trials import Trials
 from stiction.controller.commission.tuner import tune
 from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
-from tests.benchmarks.fleet import draw_rig, true_model
+from tests.benchmarks.rigs.fleet import draw_rig, true_model
 from tests.benchmarks.tuning import Watched, coasting_ratio, errors, wide_rig
 from tests.controller.commission.changed_rig import built_in
 from tests.controller.commission.tuning_rigs import free_running, overloaded, refused, tuned

@@ -3,7 +3,7 @@
 import pytest
 
 from stiction.hil.faults import Injection
-from tests.benchmarks.fleet import draw_rig
+from tests.benchmarks.rigs.fleet import draw_rig
 from tests.benchmarks.tuning import wide_rig
 from tests.controller.commission.changed_rig import built_in
 from tests.controller.commission.tuning_rigs import refused, tuned

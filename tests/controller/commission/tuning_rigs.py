@@ -16,7 +16,7 @@ from stiction.sim.motor_settings import (
     MotorSettings,
     VoltageDrive,
 )
-from tests.benchmarks.fleet import draw_rig
+from tests.benchmarks.rigs.fleet import draw_rig
 from tests.benchmarks.tuning import Watched
 from tests.controller.commission.changed_rig import built_in
 

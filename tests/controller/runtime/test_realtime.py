@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from stiction.controller.runtime import realtime
-from stiction.controller.runtime.realtime import cpu_s, device_interrupts, rank_cores
+from stiction.controller.runtime.processes import realtime
+from stiction.controller.runtime.processes.realtime import cpu_s, device_interrupts, rank_cores
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ from stiction.controller.laws.classic.pid import Pid
 from stiction.controller.runtime.plan import HEADROOM
 from stiction.controller.runtime.reference.path import Path
 from stiction.controller.runtime.rows import Change, State
-from tests.benchmarks.fleet import PERIOD_S
+from tests.benchmarks.rigs.fleet import PERIOD_S
 from tests.streams import built_in, fleet_signal, following, planned, points, serve, sine, wild_points
 from tests.tracked import drawn, rms
 

@@ -153,7 +153,10 @@ def test_replay_runs_a_plug_in_only_when_it_is_named():
 
 
 def test_an_unnamed_recording_rotates_and_each_part_replays(monkeypatch):
-    for module in ("stiction.controller.runtime.worker", "stiction.controller.supervisor.stored.archive"):
+    for module in (
+        "stiction.controller.runtime.processes.worker",
+        "stiction.controller.supervisor.stored.archive",
+    ):
         monkeypatch.setattr(f"{module}.SEGMENT_ROWS", 100)
     run = stiction.run(rigs.write_rig(), duration_s=1.3)
     parts = [replay(file) for file in archive.archive_folder().iterdir()]

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from stiction.controller.runtime.guard.faults import Fault
-from stiction.controller.runtime.realtime import is_stopped
+from stiction.controller.runtime.processes.realtime import is_stopped
 from stiction.controller.runtime.recording import Recording
 from tests.rigs import emulated, eventually, started, stiction
 

@@ -13,8 +13,8 @@ from subprocess import PIPE
 import pytest
 
 import stiction
-from stiction.controller.runtime.realtime import is_stopped
-from stiction.controller.runtime.worker import Worker
+from stiction.controller.runtime.processes.realtime import is_stopped
+from stiction.controller.runtime.processes.worker import Worker
 from tests.rigs import eventually, write_rig
 
 # One thread is inside Numba's compiler and another inside an import, as each loop process starts.
@@ -23,7 +23,7 @@ import sys, threading, types
 from concurrent.futures import ThreadPoolExecutor
 from numba.core.compiler_lock import global_compiler_lock
 import stiction
-from stiction.controller.runtime.process import LoopProcess
+from stiction.controller.runtime.processes.process import LoopProcess
 
 def inside(step):
     entered, leave = threading.Event(), threading.Event()
@@ -140,6 +140,6 @@ def test_an_exception_in_the_starting_loop_process_reaches_the_caller():
             raise OSError("No signals here")
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("stiction.controller.runtime.process.Worker", Broken)
+        patch.setattr("stiction.controller.runtime.processes.process.Worker", Broken)
         with pytest.raises(RuntimeError, match="OSError: No signals here"):
             stiction.run(write_rig(), fast=True)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from stiction.controller.commission.fitting.back_emf import with_back_emf
+from stiction.controller.commission.fitting.tune.back_emf import with_back_emf
 from stiction.controller.commission.trace import Trace
 from stiction.controller.model.tuning import MotorModel
 from stiction.controller.supervisor.twin import twin_plant
 from stiction.sim.motor_settings import VoltageDrive
 from stiction.sim.plants import make_plant
-from tests.benchmarks.fleet import draw_rig
+from tests.benchmarks.rigs.fleet import draw_rig
 from tests.benchmarks.tuning import tune_fleet_rig
 
 MOTOR = MotorModel(gain=300.0, viscous=12.0, lag_s=0.004, coulomb_forward=0.08, coulomb_backward=0.08)

@@ -28,9 +28,9 @@ from stiction.errors import RefusedError
 from stiction.hil.scenario import parse_fault
 from stiction.records import allocate, fill
 from stiction.sim.motor_settings import Dwell, Wave
-from tests.benchmarks.fleet import true_model
-from tests.benchmarks.hardware import draw_hardware
 from tests.benchmarks.measuring import measure_rig
+from tests.benchmarks.rigs.fleet import true_model
+from tests.benchmarks.rigs.hardware import draw_hardware
 
 GEARMOTOR = load_rig("gearmotor")
 MOTOR = Motor(torque_constant=0.384, supply_v=12.0, resistance_ohm=3.072)

@@ -9,7 +9,7 @@ from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.laws.interface import Learning
 from stiction.controller.runtime.reference.path import Path, Sine
 from stiction.sim.motor_settings import Change
-from tests.benchmarks.scenarios import manoeuvres
+from tests.benchmarks.law.scenarios import manoeuvres
 from tests.tracked import drawn, gearmotor, rms
 
 SINE = Path(sines=(Sine(0.6, 0.4),))

@@ -26,7 +26,7 @@ from stiction.kernel import bind
 from stiction.records import fill
 from stiction.sim.motor_settings import Change
 from tests.allocations import allocations_in
-from tests.benchmarks.scenarios import settle, surprises
+from tests.benchmarks.law.scenarios import settle, surprises
 from tests.tracked import WAVES, drawn, first_signals, gearmotor, rms, through_loop
 
 SPEEDS = np.array([-4.0, -1.5, 1.5, 4.0])

@@ -14,8 +14,8 @@ from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.model.feedback import design_feedback, margins
 from stiction.controller.model.linear import MAX_SCALED_SENSITIVITY, with_inertia
 from stiction.controller.model.tuning import Tuning
-from tests.benchmarks.fleet import true_model
-from tests.benchmarks.scenarios import surprises
+from tests.benchmarks.law.scenarios import surprises
+from tests.benchmarks.rigs.fleet import true_model
 from tests.tracked import drawn, gearmotor, typical
 
 

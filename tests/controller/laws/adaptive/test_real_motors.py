@@ -18,12 +18,12 @@ from stiction.controller.runtime.reference.path import Path
 from stiction.controller.runtime.stamps import STAMPS, lateness_s
 from stiction.records import allocate
 from stiction.sim import motor_settings
-from tests.benchmarks.fleet import true_model
-from tests.benchmarks.hardware import KINDS, draw_hardware
-from tests.benchmarks.sample_times import jittered_error, link_errors
-from tests.benchmarks.scenarios import Bench, settle
-from tests.benchmarks.tasks import draw_cycle, draw_tasks
-from tests.benchmarks.yardsticks import attempt
+from tests.benchmarks.law.sample_times import jittered_error, link_errors
+from tests.benchmarks.law.scenarios import Bench, settle
+from tests.benchmarks.law.tasks import draw_cycle, draw_tasks
+from tests.benchmarks.law.yardsticks import attempt
+from tests.benchmarks.rigs.fleet import true_model
+from tests.benchmarks.rigs.hardware import KINDS, draw_hardware
 from tests.tracked import WAVES, drawn, gearmotor, rms, typical
 
 

@@ -13,8 +13,8 @@ from stiction.controller.learners.ekf import covariance
 from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.reference.path import Path
 from stiction.sim.motor_settings import Change
-from tests.benchmarks.fleet import PERIOD_S, draw_path, draw_rig
-from tests.benchmarks.scenarios import Bench
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.rigs.fleet import PERIOD_S, draw_path, draw_rig
 from tests.benchmarks.tuning import Watched
 
 RUN_S = 15.0

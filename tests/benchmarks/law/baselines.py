@@ -16,7 +16,7 @@ from stiction.controller.laws.classic import feedforward as pid_ff
 from stiction.controller.model.linear import MAX_SENSITIVITY, feedback_fraction, plant_fraction
 from stiction.controller.model.tuning import Gains
 from stiction.sim.motor_settings import Change
-from tests.benchmarks.fleet import FRICTION_RISE, draw_path
+from tests.benchmarks.rigs.fleet import FRICTION_RISE, draw_path
 
 POPULATION = 12
 

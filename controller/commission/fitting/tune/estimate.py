@@ -6,16 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stiction.controller.commission.experiments.trials import Trial, Trials
-from stiction.controller.commission.fitting import joint
-from stiction.controller.commission.fitting.back_emf import with_back_emf
-from stiction.controller.commission.fitting.bounds import at_safe_end
-from stiction.controller.commission.fitting.breakaway import fit_breakaway
 from stiction.controller.commission.fitting.model import Fit, for_tuning
-from stiction.controller.commission.fitting.moves import NO_FRICTION, Moves, MoveSearch
-from stiction.controller.commission.fitting.rigid import fit_rigid
 from stiction.controller.commission.fitting.rivals import weigh_rivals
 from stiction.controller.commission.fitting.simulation import needed_command
-from stiction.controller.commission.fitting.sliding import Regression
+from stiction.controller.commission.fitting.tune import joint
+from stiction.controller.commission.fitting.tune.back_emf import with_back_emf
+from stiction.controller.commission.fitting.tune.bounds import at_safe_end
+from stiction.controller.commission.fitting.tune.breakaway import fit_breakaway
+from stiction.controller.commission.fitting.tune.moves import NO_FRICTION, Moves, MoveSearch
+from stiction.controller.commission.fitting.tune.rigid import fit_rigid
+from stiction.controller.commission.fitting.tune.sliding import Regression
 from stiction.controller.commission.trace import Trace
 from stiction.controller.model.tuning import MotorModel
 from stiction.errors import RefusedError

@@ -14,12 +14,12 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from stiction.controller.runtime import realtime
 from stiction.controller.runtime.channel import RING_ROWS, Channel
 from stiction.controller.runtime.guard.faults import Fault, Trip
 from stiction.controller.runtime.job import Job
-from stiction.controller.runtime.launch import failure
 from stiction.controller.runtime.loop import BATCH_TICKS, LawHungError, Loop
+from stiction.controller.runtime.processes import realtime
+from stiction.controller.runtime.processes.launch import failure
 from stiction.controller.runtime.tick import CORE
 from stiction.errors import StictionError
 from stiction.firmware_bridge.rig import RigInfo

@@ -1,6 +1,6 @@
 """A week of simulated time on the gearmotor: the learners stay bounded and the error does not grow.
 
-    python -m tests.benchmarks.week [HOURS]
+    python -m tests.benchmarks.law.week [HOURS]
 
 It takes several minutes. The law is armed once. Each day it works for 16 hours, and rests for 8.
 """
@@ -15,7 +15,7 @@ from stiction.controller.runtime.job import Job
 from stiction.controller.runtime.reference.path import Path
 from stiction.controller.tools.rollout import rollout
 from stiction.sim.plants import make_plant
-from tests.benchmarks.fleet import PERIOD_S
+from tests.benchmarks.rigs.fleet import PERIOD_S
 from tests.tracked import gearmotor, rms
 
 HOUR = round(3600 / PERIOD_S)

@@ -13,15 +13,21 @@ from typing import Any
 import numpy as np
 
 from stiction.controller.laws.interface import Law
-from stiction.controller.runtime import realtime
 from stiction.controller.runtime.channel import SHARED, Channel
 from stiction.controller.runtime.guard.faults import Fault, Trip
 from stiction.controller.runtime.job import Job, Outcome
-from stiction.controller.runtime.launch import Launch
 from stiction.controller.runtime.loop import Loop
+from stiction.controller.runtime.processes import realtime
+from stiction.controller.runtime.processes.launch import Launch
+from stiction.controller.runtime.processes.worker import (
+    CUTTING_SIGNALS,
+    HUNG_SIGNAL,
+    MAX_LAW_BYTES,
+    LawMemory,
+    Worker,
+)
 from stiction.controller.runtime.rows import join_rows
 from stiction.controller.runtime.snapshot import Snapshot
-from stiction.controller.runtime.worker import CUTTING_SIGNALS, HUNG_SIGNAL, MAX_LAW_BYTES, LawMemory, Worker
 from stiction.errors import InputError, RefusedError, StictionError
 from stiction.firmware_bridge.rig import RigInfo
 from stiction.records import Floats, Record, Rows, allocate, raw

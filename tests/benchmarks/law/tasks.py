@@ -7,8 +7,8 @@ import numpy as np
 
 from stiction.controller.laws.interface import AHEAD
 from stiction.controller.runtime.reference.path import Path
-from tests.benchmarks.fleet import PERIOD_S, _Dice, _sines, _smooth_step
-from tests.benchmarks.scenarios import RUN_S, SCORED_FROM_S
+from tests.benchmarks.law.scenarios import RUN_S, SCORED_FROM_S
+from tests.benchmarks.rigs.fleet import PERIOD_S, _Dice, _sines, _smooth_step
 
 HOLD_S, SETTLING_S = 5.0, 2.0
 # The peak speed and acceleration of a minimum-jerk move of length 1 that takes a second.

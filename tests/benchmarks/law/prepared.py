@@ -9,8 +9,8 @@ from stiction.controller.laws.interface import LawSetup
 from stiction.controller.model.tuning import Tuning
 from stiction.errors import StictionError
 from stiction.storage import user_folder, write_atomically
-from tests.benchmarks.baselines import optimise
-from tests.benchmarks.scenarios import Bench
+from tests.benchmarks.law.baselines import optimise
+from tests.benchmarks.law.scenarios import Bench
 from tests.benchmarks.tuning import tune_fleet_rig
 
 

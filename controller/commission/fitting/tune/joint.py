@@ -11,7 +11,7 @@ import numpy as np
 
 from stiction.controller.commission.fitting.extras import Offer, waves
 from stiction.controller.commission.fitting.model import Fit
-from stiction.controller.commission.fitting.moves import MoveSearch, Solution
+from stiction.controller.commission.fitting.tune.moves import MoveSearch, Solution
 from stiction.controller.model.tuning import MotorModel
 from stiction.records import Floats
 

@@ -21,7 +21,7 @@ from stiction.controller.tools.scores import score
 from stiction.firmware_bridge.rig import RigInfo
 from stiction.hil.shim import Shim
 from stiction.sim.motor_settings import Change, Coupling
-from tests.benchmarks.fleet import FRICTION_RISE, PERIOD_S, FleetRig, draw_path, true_model
+from tests.benchmarks.rigs.fleet import FRICTION_RISE, PERIOD_S, FleetRig, draw_path, true_model
 
 RUN_S, RISE_AT_S, SCORED_FROM_S = 40.0, 20.0, 10.0
 SETTLING_S, STILL_S = 10.0, 60.0

@@ -9,13 +9,13 @@ from stiction.controller.laws.adaptive.constants import Constants
 from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.laws.interface import Learning
 from stiction.errors import StictionError
-from tests.benchmarks.as_sold import FIRST_SEED
-from tests.benchmarks.hardware import draw_hardware
-from tests.benchmarks.prepared import tuned
-from tests.benchmarks.residual import WithResidual
-from tests.benchmarks.scenarios import Bench
-from tests.benchmarks.tasks import draw_tasks
-from tests.benchmarks.yardsticks import attempt, within_working_range
+from tests.benchmarks.law.as_sold import FIRST_SEED
+from tests.benchmarks.law.prepared import tuned
+from tests.benchmarks.law.residual import WithResidual
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.law.tasks import draw_tasks
+from tests.benchmarks.law.yardsticks import attempt, within_working_range
+from tests.benchmarks.rigs.hardware import draw_hardware
 
 VARIANTS = {
     "learning frozen": lambda bench: (Adaptive(bench.setup()), Learning.FROZEN),
@@ -49,7 +49,7 @@ def ratios(rig):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.ablation", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.law.ablation", description=__doc__)
     parser.add_argument("--first", type=int, default=FIRST_SEED)
     parser.add_argument("--rigs", type=int, default=88)
     asked, runs = parser.parse_args(), []

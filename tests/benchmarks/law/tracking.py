@@ -1,6 +1,6 @@
 """How much closer `adaptive` tracks than the best fixed law, over rigs drawn at random and tuned by `tune`.
 
-    python -m tests.benchmarks.tracking [--first SEED] [--rigs N] [--fresh] [PART ...]
+    python -m tests.benchmarks.law.tracking [--first SEED] [--rigs N] [--fresh] [PART ...]
 
 The parts are tracking, harm, settling and surprises. All figures are deterministic. The first
 run spends about 7 s a rig on its tuning and baselines, which are then cached.
@@ -13,11 +13,11 @@ import numpy as np
 
 from stiction.controller.laws.classic.feedforward import PidFeedForward
 from stiction.controller.laws.interface import Learning
-from tests.benchmarks.as_sold import FIRST_SEED
-from tests.benchmarks.baselines import FIXED, unguarded
-from tests.benchmarks.fleet import draw_rig
-from tests.benchmarks.prepared import prepare
-from tests.benchmarks.scenarios import Bench, manoeuvres, settle, surprises
+from tests.benchmarks.law.as_sold import FIRST_SEED
+from tests.benchmarks.law.baselines import FIXED, unguarded
+from tests.benchmarks.law.prepared import prepare
+from tests.benchmarks.law.scenarios import Bench, manoeuvres, settle, surprises
+from tests.benchmarks.rigs.fleet import draw_rig
 
 
 def geometric_mean(values):

@@ -13,9 +13,9 @@ from dataclasses import dataclass
 from stiction.records import allocate, layout
 from stiction.sim.motor_settings import Friction, Load, MotorSettings, TorqueDrive
 from stiction.sim.plant import PORTS, Plant
-from tests.benchmarks.components import CORELESS, GRAVITY
-from tests.benchmarks.fleet import _Dice
-from tests.benchmarks.hardware import HardwareRig, put_to_use
+from tests.benchmarks.rigs.components import CORELESS, GRAVITY
+from tests.benchmarks.rigs.fleet import _Dice
+from tests.benchmarks.rigs.hardware import HardwareRig, put_to_use
 
 STEP_S, BAM_STEP_S = 0.001, 0.0025
 SERVOS = {

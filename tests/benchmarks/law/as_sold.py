@@ -14,13 +14,10 @@ import numpy as np
 from stiction.controller.laws.interface import Learning
 from stiction.controller.runtime.reference.path import Path
 from stiction.errors import StictionError
-from tests.benchmarks.fleet import PERIOD_S
-from tests.benchmarks.hardware import HardwareRig, draw_hardware
-from tests.benchmarks.outside import draw_outside
-from tests.benchmarks.prepared import cached, tuned
-from tests.benchmarks.scenarios import Bench, settle
-from tests.benchmarks.tasks import draw_cycle, draw_tasks
-from tests.benchmarks.yardsticks import (
+from tests.benchmarks.law.prepared import cached, tuned
+from tests.benchmarks.law.scenarios import Bench, settle
+from tests.benchmarks.law.tasks import draw_cycle, draw_tasks
+from tests.benchmarks.law.yardsticks import (
     Baseline,
     Score,
     all_tasks,
@@ -31,6 +28,9 @@ from tests.benchmarks.yardsticks import (
     true_errors,
     within_working_range,
 )
+from tests.benchmarks.rigs.fleet import PERIOD_S
+from tests.benchmarks.rigs.hardware import HardwareRig, draw_hardware
+from tests.benchmarks.rigs.outside import draw_outside
 
 FIRST_SEED = 83000  # Of the figures in docs/figures.md. Nothing was fitted on these.
 LEARNED_BY, LAST_REPEAT = 40, 2000
@@ -198,7 +198,7 @@ def describe(result):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.as_sold", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.law.as_sold", description=__doc__)
     parser.add_argument("--first", type=int, default=FIRST_SEED)
     parser.add_argument("--rigs", type=int, default=308, help="Of the fleet. Every 11 hold each kind.")
     parser.add_argument("--outside", type=int, default=9, help="Outside plants. Every 9 hold each.")

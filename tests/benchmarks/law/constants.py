@@ -15,12 +15,12 @@ from stiction.controller.laws.adaptive.constants import Constants
 from stiction.controller.laws.adaptive.law import Adaptive
 from stiction.controller.runtime.reference.path import Path
 from stiction.errors import StictionError
-from tests.benchmarks.fleet import draw_rig
-from tests.benchmarks.hardware import draw_hardware, roughened
-from tests.benchmarks.prepared import tuned
-from tests.benchmarks.scenarios import Bench
-from tests.benchmarks.tasks import Task, draw_cycle, draw_tasks
-from tests.benchmarks.yardsticks import attempt, within_working_range
+from tests.benchmarks.law.prepared import tuned
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.law.tasks import Task, draw_cycle, draw_tasks
+from tests.benchmarks.law.yardsticks import attempt, within_working_range
+from tests.benchmarks.rigs.fleet import draw_rig
+from tests.benchmarks.rigs.hardware import draw_hardware, roughened
 
 NUDGE, STRIDE = 0.25, 2.5  # Of the constants' logarithms.
 REPEATS = 12
@@ -134,7 +134,7 @@ def sensitivity(cases):
 
 
 def main():
-    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.constants", description=__doc__)
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.law.constants", description=__doc__)
     parser.add_argument("what", choices=["fit", "sensitivity"])
     parser.add_argument("--rigs", type=int, default=44, help="Seeds of each fleet.")
     parser.add_argument("--rounds", type=int, default=12, help="Of fitting.")

@@ -8,7 +8,7 @@ from numba.extending import is_jitted
 from stiction.controller.laws.interface import AHEAD, GAIN_NAMES, PAST, SIGNALS, WINDOW
 from stiction.kernel import bind, clip, kernel
 from stiction.records import allocate, fill
-from tests.benchmarks.fleet import PERIOD_S
+from tests.benchmarks.rigs.fleet import PERIOD_S
 
 POSITION, TRUTH, FEEDBACK = range(3)
 

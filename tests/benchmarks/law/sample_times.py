@@ -13,10 +13,10 @@ from stiction.hil.shim import Shim
 from stiction.hil.virtual import Bench as Link
 from stiction.sim.plants import make_plant
 from tests.benches import GEARMOTOR
-from tests.benchmarks.as_sold import FIRST_SEED
-from tests.benchmarks.fleet import PERIOD_S
+from tests.benchmarks.law.as_sold import FIRST_SEED
+from tests.benchmarks.law.scenarios import Bench
+from tests.benchmarks.rigs.fleet import PERIOD_S
 from tests.benchmarks.safety.rigs import tuned_rig
-from tests.benchmarks.scenarios import Bench
 from tests.tracked import WAVES, gearmotor, rms
 
 JITTER_S, FROM_TICK = 0.003, 1000

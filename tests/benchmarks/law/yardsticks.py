@@ -18,10 +18,10 @@ from stiction.controller.runtime.reference.path import Path
 from stiction.errors import InputError
 from stiction.kernel import kernel
 from stiction.records import allocate, fill, layout
-from tests.benchmarks.bare import FEEDBACK, POSITION, TRUTH, run_bare
-from tests.benchmarks.baselines import optimise_adrc, optimise_pid_ff, unguarded
-from tests.benchmarks.fleet import PERIOD_S
-from tests.benchmarks.tasks import Task, draw_cycle, draw_tasks
+from tests.benchmarks.law.bare import FEEDBACK, POSITION, TRUTH, run_bare
+from tests.benchmarks.law.baselines import optimise_adrc, optimise_pid_ff, unguarded
+from tests.benchmarks.law.tasks import Task, draw_cycle, draw_tasks
+from tests.benchmarks.rigs.fleet import PERIOD_S
 
 TRAINING_S, TRAINING_HOLDS_S = 10.0, 18.0
 INTEGRALS = (1.0, 0.3, 0.1, 0.0)  # Of the optimised gain. With less of it, a hold may stop hunting.

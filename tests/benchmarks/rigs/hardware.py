@@ -1,4 +1,6 @@
-"""A second fleet, drawn by kind of hardware. `python -m tests.benchmarks.hardware SEED` prints a rig file.
+"""A second fleet, drawn by kind of hardware.
+
+`python -m tests.benchmarks.rigs.hardware SEED` prints a rig file.
 
 components.py names the data sheets. The ranges here are estimates.
 """
@@ -19,7 +21,7 @@ from stiction.sim.motor_settings import (
     TightSpot,
     VoltageDrive,
 )
-from tests.benchmarks.components import (
+from tests.benchmarks.rigs.components import (
     CIM,
     CORELESS,
     DEGREE,
@@ -41,7 +43,7 @@ from tests.benchmarks.components import (
     gear_losses,
     rated,
 )
-from tests.benchmarks.fleet import PERIOD_S, FleetRig, _Dice, true_model
+from tests.benchmarks.rigs.fleet import PERIOD_S, FleetRig, _Dice, true_model
 
 # No constant of a law or of `tune` may be fitted on these kinds.
 KEPT_OUT = ("harmonic drive", "belt stage", "worm gear")

@@ -1,0 +1,1 @@
+"""The fits that only `tune` makes, of its own moves."""
