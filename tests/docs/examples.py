@@ -29,6 +29,7 @@ BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 # Lines that change the machine, need a board, or run the tests themselves. The named tests do their work.
 ELSEWHERE = {
+    "python -m tests.board": "tests/firmware_bridge",
     "sudo deploy/install": "tests/deploy",
     "deploy/environment": "tests/run",
     ". .venv/bin/activate": "tests/run",

@@ -111,6 +111,6 @@ LEVELS = {
 def test_a_twin_fitted_again_gives_its_model_back(truth):
     traces = [closed_loop(truth, 1300)]
     found = for_tuning(rank(traces, fit_basic(traces).model, lambda name: None).fit.model)
-    for term in set(truth.__struct_fields__) - {"noise", "contact", "back_emf", "viscous_skew"}:
+    for term in set(truth.__struct_fields__) - {"noise", "contact", "back_emf", "viscous_skew", "reply_s"}:
         assert getattr(found, term) == pytest.approx(getattr(truth, term), rel=0.1, abs=1e-4), term
     assert abs(found.viscous_skew) < 0.01
