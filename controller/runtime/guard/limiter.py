@@ -222,6 +222,9 @@ def _if_host_falls_silent(limiter: Record, side: Record, push: float) -> float:
     # A silent host just as a hand pushes would be a second failure.
     held_s = limiter.reaction_s if limiter.load.pushed_s else limiter.held_s
     push = most_push(end, position, speed, push, credit, held_s + limiter.age_s)
+    # A jam may let go, and a lost supply come back. A hand is left to the law, since it must be held back.
+    if credit and not limiter.load.by_hand:
+        push = most_push(end, position, speed, push, 0.0, limiter.reaction_s + limiter.period_s)
     return most_push(side.unpowered, position, speed, push, credit, limiter.reaction_s)
 
 

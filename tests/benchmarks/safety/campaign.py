@@ -30,7 +30,7 @@ from tests.benchmarks.safety.rigs import (
 
 DURATION_S = 3.0
 # For each fleet: the first seed, the scenarios, and how many of them each rig has.
-PUBLISHED = {"random": (84000, 10_000, 50), "hardware": (85000, 2000, 40), "absolute": (86000, 1500, 30)}
+PUBLISHED = {"random": (88000, 10_000, 50), "hardware": (89000, 2000, 40), "absolute": (90000, 1500, 30)}
 
 
 def draw_wiring(seed, duration_s, sensor):

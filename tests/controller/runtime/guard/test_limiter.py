@@ -142,6 +142,19 @@ def test_the_command_leaves_room_for_the_watchdog_time_but_a_load_gets_its_share
 
 
 @both_ways
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_command_that_moves_nothing_leaves_room_for_it_to_act_at_once(sign, by_hand):
+    _, limiter, ahead, _ = standing(sign, 3.0)
+    put(limiter.observer, command=sign * 1.0, response=0.0, response_noise=0.0, speed_noise=0.0)
+    put(limiter.load, present=True, by_hand=by_hand)
+    ahead.trusted.credit = 1.0
+    most = call(most_push, ahead.end, sign * 3.0, 0.0, 1.0, 0.0, REACTION_S + PERIOD_S)
+    assert (
+        call(limit_command, limiter, sign * 1.0) == approx(sign * (1.0 if by_hand else most)) and most < 0.9
+    )
+
+
+@both_ways
 @pytest.mark.parametrize(("recent", "credit"), [(0.0, 0.0), (0.1, 0.1), (-0.1, 0.0)])
 def test_a_command_away_from_an_end_leaves_room_to_act_the_wrong_way(sign, recent, credit):
     _, limiter, ahead, behind = standing(sign, -3.7)

@@ -17,6 +17,7 @@ GAINS = Gains(kp=4.0, ki=15.0, kd=0.2)
 RIGS = {
     "plain": MODEL,
     "slippery": motor(0.03, 0.035, gain=60.0, viscous=1.0, floating=0.6, back_emf=0.6, dead_zone=0.015),
+    "free": motor(0.004, 0.005, gain=100.0, viscous=0.4, back_emf=0.0),
     "noisy and loaded": motor(load=0.03, viscous=10.0, back_emf=9.0, noise=COUNT),
 }
 # Each rig at one edge of what is covered in each direction, and the plain one at both.
@@ -101,6 +102,19 @@ def test_the_supply_may_fail_at_any_tick(supply, sign):
         left.coast()
         furthest = max(furthest, left.reach)
     assert not flight.axis.fault and 0.6 * END < furthest < END
+
+
+@both_ways
+@pytest.mark.parametrize("start", [0.0, 0.5, 0.8])
+def test_a_lost_supply_may_come_back_at_any_tick(start, sign):
+    for off_ticks in range(5, 60, 5):
+        flight = Flight("free", 0.0, sign * start, sign)
+        flight.mass.speed = sign * 0.3
+        for tick in range(off_ticks + 30):
+            flight.mass.supply = 1.3 * (tick >= off_ticks)
+            flight.tick(wanted=sign * min(0.02 * tick, 1.0))
+        flight.mass.coast()
+        assert flight.mass.reach < END
 
 
 @each_case
