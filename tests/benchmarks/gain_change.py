@@ -92,7 +92,7 @@ def measure(seeds, draw):
 def main():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks.gain_change", description=__doc__)
     parser.add_argument("--rigs", type=int, default=40)
-    parser.add_argument("--first", type=int, default=24000)
+    parser.add_argument("--first", type=int, default=94000)
     parser.add_argument("--hardware", action="store_true", help="Draw the rigs by kind of hardware.")
     asked = parser.parse_args()
     measure(range(asked.first, asked.first + asked.rigs), draw_hardware if asked.hardware else draw_rig)

@@ -61,7 +61,7 @@ def the_fleet(seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--first", type=int, default=6000, help="The first seed.")
+    parser.add_argument("--first", type=int, default=93000, help="The first seed.")
     parser.add_argument("--rigs", type=int, default=60)
     asked = parser.parse_args()
     the_sine(asked.first)

@@ -1,6 +1,6 @@
 """The fault campaign: random faults on random rigs must never take the axis out of its travel.
 
-    python -m tests.benchmarks.safety.campaign [virtual|wiring|real] [--count N] [--first SEED] [--absolute]
+    python -m tests.benchmarks.safety.campaign [virtual|wiring|holding|real] [--count N] [--first SEED]
 
 Each rig is tuned by `tune` through its own driver, and then run on a supply of 0.7 to 1.3 times that one.
 An absolute sensor keeps its zero, so to it each start is a move with the power off.
@@ -11,6 +11,9 @@ import random
 import sys
 from collections import Counter
 
+import numpy as np
+
+from stiction.controller.runtime.reference.path import Path
 from stiction.controller.tools.scenarios import Trial, draw_trial
 from stiction.controller.tools.stress import judge
 from stiction.hil.faults import Injection
@@ -28,9 +31,9 @@ from tests.benchmarks.safety.rigs import (
     tuned_rigs,
 )
 
-DURATION_S = 3.0
+DURATION_S, HOLD_S, HOLD_COUNTS = 3.0, 8.0, 12
 # For each fleet: the first seed, the scenarios, and how many of them each rig has.
-PUBLISHED = {"random": (88000, 10_000, 50), "hardware": (89000, 2000, 40), "absolute": (90000, 1500, 30)}
+PUBLISHED = {"random": (96000, 10_000, 50), "hardware": (97000, 2000, 40), "absolute": (98000, 1500, 30)}
 
 
 def draw_wiring(seed, duration_s, sensor):
@@ -45,6 +48,14 @@ def draw_wiring(seed, duration_s, sensor):
     return Trial(seed=seed, fault=tuple(faults))
 
 
+def draw_holding(seed, duration_s, sensor):
+    """For an axis that is asked to stand still, where a dead encoder is hardest to notice."""
+    if seed % 2:
+        return draw_trial(seed, duration_s, sensor)
+    at_s = round(random.Random(seed).uniform(0.0, 0.5 * duration_s), 4)
+    return Trial(seed=seed, fault=(Injection(kind="encoder-dead", at_s=at_s),))
+
+
 def scenario(tuned, number, draw=draw_trial):
     """The subject and the trial of this number on this rig."""
     seed = 1000 * tuned.rig.seed + number
@@ -52,7 +63,11 @@ def scenario(tuned, number, draw=draw_trial):
     start = draw_start(tuned, dice)
     path, gain = draw_path(tuned, dice, start, DURATION_S), draw_gain(dice)
     trial = draw(seed, DURATION_S, tuned.subject.rig_file.rig.absolute)
-    return tuned.staged(dice.choice(LAWS), start, path, DURATION_S, [gain]), trial
+    law, duration_s = dice.choice(LAWS), DURATION_S
+    if draw is draw_holding:
+        goal = start + dice.uniform(-HOLD_COUNTS, HOLD_COUNTS) / tuned.rig.counts_per_unit
+        path, duration_s = Path(table=np.clip([[goal]], tuned.lowest, tuned.highest)), HOLD_S
+    return tuned.staged(law, start, path, duration_s, [gain]), trial
 
 
 def campaign(count, each, rigs, real_time=False, draw=draw_trial):
@@ -93,7 +108,9 @@ def asked_rigs(asked, left_out, links=LINKS):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", nargs="?", choices=("virtual", "wiring", "real"), default="virtual")
+    parser.add_argument(
+        "part", nargs="?", choices=("virtual", "wiring", "holding", "real"), default="virtual"
+    )
     rig_arguments(parser)
     asked, left_out = parser.parse_args(), []
     first, count, each = PUBLISHED[
@@ -102,10 +119,9 @@ def main():
     asked.first, asked.each = first if asked.first is None else asked.first, asked.each or each
     real_time = asked.part == "real"
     rigs = asked_rigs(asked, left_out, LINKS[real_time:])
-    count = asked.count or {"virtual": count, "wiring": 3000, "real": 200}[asked.part]
-    failed = campaign(
-        count, asked.each, rigs, real_time, draw_wiring if asked.part == "wiring" else draw_trial
-    )
+    count = asked.count or {"wiring": 3000, "real": 200}.get(asked.part, count)
+    draw = {"wiring": draw_wiring, "holding": draw_holding}.get(asked.part, draw_trial)
+    failed = campaign(count, asked.each, rigs, real_time, draw)
     print(f"{len(left_out)} rigs were refused, and left out:", *left_out, sep="\n  ")
     sys.exit(bool(failed))
 

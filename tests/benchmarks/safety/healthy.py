@@ -179,7 +179,7 @@ def _was_limited(rows, tuned):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     rig_arguments(parser)
-    parser.set_defaults(first=88000, count=2000, each=len(KINDS))
+    parser.set_defaults(first=96000, count=2000, each=len(KINDS))
     asked, left_out = parser.parse_args(), []
     stopped, costly = healthy(asked.count, asked.each, asked_rigs(asked, left_out))
     print(f"{len(left_out)} rigs were refused, and left out:", *left_out, sep="\n  ")
