@@ -16,7 +16,6 @@ from stiction.controller.runtime.guard.reversal import (
 )
 from stiction.controller.runtime.guard.stopping import (
     END,
-    LEAST_FRICTION,
     MOST_GAIN,
     absorbed,
     load_at,
@@ -40,6 +39,7 @@ SIDE = layout(
     stopped_by=float,  # The push when the count last moved,
     pushed=bool,  # whether a push from outside was proven then,
     still_s=float,  # and the time since.
+    freed=bool,  # A push since then could have broken the shaft away, and it may still be sliding.
     hardest=float,  # The hardest push that has not moved the count,
     withstood=float,  # and as much of it as has had time to show.
 )
@@ -75,7 +75,7 @@ def start_limiter(limiter: Record, position: float) -> None:
     for side in (limiter.low, limiter.high):
         side.hardest = side.withstood = side.stopped_by = side.still_s = 0.0
         side.reversal.retreat = side.reversal.defied_s = side.reversal.obeyed_s = 0.0
-        side.reversal.direction, side.pushed = side.end.sign, False
+        side.reversal.direction, side.pushed, side.freed = side.end.sign, False, False
         stand_at(side.end, position)
         stand_at(side.unpowered, position)
         # Arming again gives no new room to a count that has not moved since.
@@ -102,18 +102,17 @@ def _slow_speed(limiter: Record, end: Record) -> float:
 
 @kernel
 def _is_stuck(limiter: Record, side: Record, push: float) -> bool:
-    """A shaft that was seen to slow down onto its set-point is stuck, until `push` could free it."""
+    """A shaft that was seen to slow down onto its set-point is stuck, until `push` rises."""
     end = side.end
     sticking = end.breakaway - end.dead_zone
     load = load_at(end, limiter.position)
     # A push within the dead zone holds no load back, though it opens a brake.
     drive = push - clip(push, -end.dead_zone, end.dead_zone)
     stopped_by = side.stopped_by - clip(side.stopped_by, -end.dead_zone, end.dead_zone)
-    least = load + LEAST_FRICTION / MOST_GAIN * sticking
     # A harder push than this under the count's last move was breaking the shaft away, and not holding it.
     holding = min(stopped_by, load + sticking + max(side.trusted.credit, side.latest.credit))
     slowed = side.trusted.start_speed <= _slow_speed(limiter, end)
-    return bool(slowed and drive <= max(least, holding) + 0.15 * sticking)
+    return bool(slowed and drive <= max(load, holding) + 0.15 * end.friction)
 
 
 @kernel
@@ -143,10 +142,10 @@ def _credit_load(limiter: Record, side: Record, moved: bool) -> None:
 def _follow_shaft(limiter: Record, side: Record, push: float, moved: bool, rests: bool, dt: float) -> None:
     _note_withstood(limiter, side, push, moved, dt)
     side.stopped_by = push if moved else side.stopped_by
-    if rests and _is_stuck(limiter, side, push):
-        push = 0.0
-    predict(side.trusted, side.end, push, dt)
-    predict(side.latest, side.end, push, dt)
+    stuck = not side.freed and _is_stuck(limiter, side, push)
+    for shaft in (side.trusted, side.latest):
+        predict(shaft, side.end, 0.0 if rests and stuck else push, dt)
+    side.freed = not (stuck or moved) and side.trusted.speed > 0.0
     if moved:
         side.trusted = side.latest
         _set_out_anew(limiter, side)
@@ -243,7 +242,7 @@ def _if_wires_are_swapped(limiter: Record, ahead: Record, behind: Record, push: 
     kept = reversal.retreat if reversal.defied_s else 0.0
     speed = speed_toward(limiter.observer, -sign, -1.0)
     # Wires that swap under a command turn the acceleration round, and leave a slow observer behind.
-    behind_by = -sign * limiter.observer.count.residual if reversal.defied else 0.0
+    behind_by = -sign * limiter.observer.count.residual - (0.0 if reversal.defied else limiter.noise_band)
     missed = max(behind_by, 0.0) * limiter.observer.alpha / limiter.period_s
     push = most_push(behind.end, limiter.position - sign * kept, speed + missed, push, credit, held_s)
     if reversal.defied:

@@ -33,7 +33,7 @@ END = layout(
     floating=float,  # The part of it that may be dead zone too, and then does not brake.
     breakaway=float,  # With the dead zone, and without the load.
     presliding=float,
-    fall=float,  # How far friction can fall at once, as it does at breakaway.
+    fall=float,  # How far friction can fall at once, as it does at breakaway or over the crest of a cog.
     load=float,  # Against the motion, at position zero,
     spring=float,  # what each unit of position adds to it,
     gravity=float,  # and the part that goes with `sin(gravity_rate*position + gravity_phase_rad)`.
@@ -64,7 +64,7 @@ def describe_end(end: Record, sign: int, limit: float, other: float, model: Moto
     friction = max(coulomb - model.dead_zone, 1e-5)
     fill(end, sign=sign, limit=limit, gain=model.gain, viscous=max(model.viscous, 1e-3))
     fill(end, dead_zone=max(coulomb - friction, 0.0), friction=friction, breakaway=max(breakaway, friction))
-    fill(end, fall=breakaway - coulomb + 0.1 * friction, presliding=model.presliding)
+    fill(end, fall=breakaway - coulomb + 0.1 * friction + abs(model.cogging), presliding=model.presliding)
     fill(end, load=load, spring=sign * model.spring, idle_viscous=max(model.viscous - model.floating, 1e-3))
     fill(end, gravity=sign * model.gravity, gravity_rate=model.gravity_rate)
     fill(end, gravity_phase_rad=model.gravity_phase_rad, friction_per_load=model.friction_per_load)

@@ -57,7 +57,7 @@ def test_it_remembers_the_hardest_push_that_a_stuck_shaft_withstood(sign):
 @pytest.mark.parametrize(
     ("stopped_by", "credits", "holding"),
     [
-        (0.0, (0, 0), 0.04 + 0.75 / 1.3 * 0.14),
+        (0.0, (0, 0), 0.04),
         (0.17, (0, 0), 0.17),
         (0.3, (0, 0), 0.18),
         (0.3, (0, 0.01), 0.19),
@@ -73,9 +73,27 @@ def test_a_shaft_that_slowed_onto_its_set_point_is_taken_to_be_stuck(
     follow(axis, sign * stopped_by, moved=True)
     put(ahead.trusted, speed=0.0, start_speed=slow + (1e-6 if change == "faster" else -1e-6))
     ahead.trusted.credit, ahead.latest.credit = credits
-    push = holding + 0.15 * 0.14 + (1e-6 if change == "harder" else -1e-6)
+    push = holding + 0.15 * 0.08 + (1e-6 if change == "harder" else -1e-6)
     follow(axis, sign * push, rests=change != "off its set-point")
-    assert (ahead.trusted.speed == 0.0) == (change == "none")
+    assert (ahead.trusted.idle_s > 0.0) == (change == "none")
+
+
+@both_ways
+@pytest.mark.parametrize(
+    ("pulse", "moved", "slides"), [(0.5, False, True), (0.15, False, False), (0.5, True, False)]
+)
+def test_a_shaft_that_a_pulse_may_have_freed_is_not_stuck_until_it_has_come_to_rest(
+    sign, pulse, moved, slides
+):
+    axis, _, ahead, _ = standing(sign)
+    follow(axis, sign * 0.15, moved=True)
+    follow(axis, sign * pulse, moved=moved, rests=True)
+    for _ in range(20):
+        follow(axis, sign * 0.15, rests=True)
+    assert (ahead.trusted.speed > 0.0) == slides
+    for push in [0.0] * 40 + [0.15] * 5:
+        follow(axis, sign * push, rests=True)
+    assert ahead.trusted.speed == 0.0
 
 
 @both_ways
@@ -378,7 +396,7 @@ def test_a_command_below_a_recent_load_is_not_defied(sign, command, recent, defi
 
 @both_ways
 @pytest.mark.parametrize(
-    ("defied", "residual", "speed"), [(True, 0.02, 1.0), (True, -0.02, 0), (False, 0.02, 0)]
+    ("defied", "residual", "speed"), [(True, 0.02, 1.0), (True, -0.02, 0), (False, BAND, 0)]
 )
 @pytest.mark.parametrize("position", [-3.7, 3.7])
 def test_a_count_that_outruns_the_observer_is_faster_than_it_says(sign, position, defied, residual, speed):
@@ -393,6 +411,9 @@ def test_a_count_that_outruns_the_observer_is_faster_than_it_says(sign, position
         admitted(residual, 0.3) == approx(admitted(0.0, 0.3 + speed), abs=1e-3)
         and abs(admitted(0.0, 0.0)) < 0.6
     )
+    # Before anything has defied the command, only what noise cannot explain counts.
+    if not defied and position < 0:
+        assert admitted(BAND + 0.02, 0.3) == approx(admitted(0.0, 1.3), abs=1e-3)
 
 
 @both_ways

@@ -147,6 +147,15 @@ def test_a_dead_encoder_on_its_set_point_cannot_be_driven_out(sign, push):
 
 
 @both_ways
+def test_a_dead_encoder_on_its_set_point_cannot_be_knocked_loose_and_slid_out(sign):
+    axis, mass = Watched(sign * 3.0), Mass(sign * 3.0, supply=1.3)
+    for tick in range(300):
+        mass.tick(axis.tick(wanted=sign * (0.2 if tick % 100 == 10 else 0.1)))
+    mass.coast()
+    assert 3.0 < mass.reach < END
+
+
+@both_ways
 def test_arming_again_gives_a_dead_encoder_no_new_room(sign):
     axis, mass = Watched(sign * 3.0), Mass(sign * 3.0, supply=1.3)
     for _ in range(4):

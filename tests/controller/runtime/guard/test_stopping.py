@@ -181,3 +181,9 @@ def test_friction_that_may_be_dead_zone_counts_as_whichever_is_worse(sign, push)
 
 def test_some_friction_brakes_though_all_of_it_is_in_doubt():
     assert end_of(1.0, motor(floating_friction=0.2)).braking == approx(200.0 * 1e-5)
+
+
+@both_ways
+def test_what_a_cog_holds_back_is_not_taken_for_a_load(sign):
+    plain, cogged = (Watched(model=motor(cogging=size)).limiter.high.end for size in (0.0, sign * 0.05))
+    assert call(absorbed, cogged, 0.0, 0.5, 0.0) == approx(call(absorbed, plain, 0.0, 0.5, 0.0) - 0.05 / 1.3)
