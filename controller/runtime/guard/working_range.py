@@ -36,7 +36,9 @@ NOISE_BANDS = 8.0
 COMFORT = 1.7
 # unless the margins would then take more than this share of the travel.
 MOST_MARGINS = 0.5
-# `tune` keeps the feedback so gentle that they take no more than this share, or twice what they must.
+# If they take more than this even then, no range is left: `tune` had too little room to know them so well.
+WIDEST_MARGINS = 0.9
+# `tune` keeps the feedback so gentle that the margins take no more than this, or twice what they must.
 CHATTER_MARGINS = 0.2
 
 ENVELOPE = layout(
@@ -187,6 +189,8 @@ def describe_envelope(envelope: Record, limiter: Record, gains: Gains | None) ->
         margins = _margins(envelope, limiter, share**2 * chatter, 1.0 + share * (COMFORT - 1.0))
         if sum(margins) <= MOST_MARGINS * (high - low):
             break
+    if sum(margins) > WIDEST_MARGINS * (high - low):
+        margins = [margin / WIDEST_MARGINS for margin in margins]
     limiter["load"]["tolerance"] = limiter["noise_band"] + 0.05 * min(margins)
     if math.isfinite(high):  # In round figures, which can be typed as they are printed.
         digits = 3 - math.floor(math.log10(max(high - low, *margins)))

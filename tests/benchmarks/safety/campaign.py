@@ -33,7 +33,7 @@ from tests.benchmarks.safety.rigs import (
 
 DURATION_S, HOLD_S, HOLD_COUNTS = 3.0, 8.0, 12
 # For each fleet: the first seed, the scenarios, and how many of them each rig has.
-PUBLISHED = {"random": (96000, 10_000, 50), "hardware": (97000, 2000, 40), "absolute": (98000, 1500, 30)}
+PUBLISHED = {"random": (96000, 10_000, 50), "hardware": (97000, 2000, 40), "absolute": (100_000, 1500, 30)}
 
 
 def draw_wiring(seed, duration_s, sensor):

@@ -149,6 +149,18 @@ def test_a_travel_with_no_room_to_stop_is_refused(travel):
         Watched(position=(0.0, travel))
 
 
+def test_a_range_of_less_than_a_tenth_of_the_travel_is_none():
+    def width(travel):
+        lowest, highest = ranges.find_working_range(
+            replace(LIMITS, position=(0.0, travel)), MODEL, None, INFO, PERIOD_S, COUNT
+        )
+        return (highest - lowest) / travel
+
+    widths = [width(0.01 * step) for step in range(10, 150)]
+    assert min(share for share in widths if share > 0.0) == approx(0.1, abs=0.02)
+    assert max(share for share in widths if share <= 0.0) == approx(0.0, abs=0.02)
+
+
 @both_ways
 def test_a_reference_may_go_as_fast_as_the_room_ahead_allows(sign):
     envelope, _ = envelope_of(loaded(sign, spring=0.0))
