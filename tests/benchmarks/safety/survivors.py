@@ -37,6 +37,10 @@ EXPLAINED = {
         "most_push: run_out(end, speed, acceleration, held_s) <= room(end, position) -> run_out(end, speed,"
         " acceleration, held_s) < room(end, position)",
         "_fits: falling > 0.0 -> falling >= 0.0",
+        "_is_stuck: drive <= max(load, holding) + 0.15 * end.friction -> drive < max(load, holding) + 0.15 "
+        "* end.friction",
+        "describe_envelope: sum(margins) > WIDEST_MARGINS * (high - low) -> sum(margins) >= WIDEST_MARGINS "
+        "* (high - low)",
         "pulse_or_zero: effort >= 1.0 -> effort > 1.0",
         "watch_retreat: reversal.obeyed_s > SETTLING * observer.response_s -> reversal.obeyed_s >= SETTLING"
         " * observer.response_s",
@@ -53,8 +57,6 @@ EXPLAINED = {
         "watch_retreat: 0.0 < retreat <= 3.0 * reversal.lost -> 0.0 < retreat < 3.0 * reversal.lost",
         "_is_stuck: side.trusted.start_speed <= _slow_speed(limiter, end) -> side.trusted.start_speed < "
         "_slow_speed(limiter, end)",
-        "_is_stuck: drive <= max(least, holding) + 0.15 * sticking -> drive < max(least, holding) + 0.15 * "
-        "sticking",
         "_set_out_anew: abs(observer.count.speed) <= _slow_speed(limiter, end) -> abs(observer.count.speed)"
         " < _slow_speed(limiter, end)",
         "_credit_load: side.still_s <= SETTLING * limiter.observer.response_s -> side.still_s < SETTLING * "

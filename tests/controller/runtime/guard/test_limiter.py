@@ -80,7 +80,7 @@ def test_a_shaft_that_slowed_onto_its_set_point_is_taken_to_be_stuck(
 
 @both_ways
 @pytest.mark.parametrize(
-    ("pulse", "moved", "slides"), [(0.5, False, True), (0.15, False, False), (0.5, True, False)]
+    ("pulse", "moved", "slides"), [(0.3, False, True), (0.15, False, False), (0.5, True, False)]
 )
 def test_a_shaft_that_a_pulse_may_have_freed_is_not_stuck_until_it_has_come_to_rest(
     sign, pulse, moved, slides
