@@ -148,6 +148,8 @@ class Lab:
         # The guard cuts hard pushes on an axis that would coast far, and feedback then rings.
         if limits.travel and self.top_speed > 2.0 * model.gain * model.friction:
             self.acceleration = min(self.acceleration, self.top_speed)
+            # The longer ramps must still fit beside the span.
+            self.top_speed = min(self.top_speed, math.sqrt(0.2 * self.room * self.acceleration))
         self.pace = min(self.top_speed, 0.5 * self.acceleration)  # Of the moves between measurements.
         # Friction is averaged over this stretch: one turn, if there is time and room for it. Over several,
         # evenly spaced places could all meet a ripple in the same phase.

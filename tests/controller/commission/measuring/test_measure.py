@@ -316,3 +316,8 @@ def test_the_command_writes_tables_and_figures_and_keeps_them_if_a_later_experim
 def test_nothing_moves_or_is_written_without_a_sound_request(words, status, said):
     assert said in measure(*words, "--out", "out", status=status).stderr
     assert not Path("out").exists()
+
+
+def test_an_axis_that_must_speed_up_gently_still_keeps_its_sweeps_in_the_working_range():
+    figures = measure_rig(draw_hardware(82090), ["curve"])
+    assert np.median(np.abs(figures["curve, %"])) < 2.0
