@@ -230,12 +230,20 @@ def smoothing_s(noise_band: float, speed: float, period_s: float) -> float:
 
 
 class Move(Law):
-    """`plan` sets fields of `MOVE`. With no `stop_s`, it only waits for rest."""
+    """`plan` sets fields of `MOVE`. With no `stop_s`, it only waits for rest.
+
+    The motor brakes a coast only in a move that is given the room `behind` it. An axis with a brake of its
+    own is best stopped by zero command, since any other opens the brake.
+    """
 
     step = staticmethod(move_step)
 
     def __init__(
-        self, setup: LawSetup, loop: dict[str, float] | None = None, behind: float = math.inf, **plan: float
+        self,
+        setup: LawSetup,
+        loop: dict[str, float] | None = None,
+        behind: float | None = None,
+        **plan: float,
     ) -> None:
         super().__init__(setup)
         self.state = allocate(MOVE)
@@ -243,7 +251,8 @@ class Move(Law):
         fill(self.state, undo_below=-math.inf, undo_above=math.inf)
         fill(self.state, **dict.fromkeys(unlimited, math.inf), found_at=math.nan)
         fill(self.state, period_s=setup.period_s, ceiling=setup.command_limit, **plan)
-        fill(self.state["braking"], ahead=self.state["room"], behind=behind)
+        ahead, behind = (math.inf, math.inf) if behind is None else (self.state["room"], behind)
+        fill(self.state["braking"], ahead=ahead, behind=behind)
         fill(self.state["loop"], **loop or {})
 
     @property

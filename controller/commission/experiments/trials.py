@@ -175,8 +175,8 @@ class Trials:
         self._cool()
         coast_speed, coast_distance = self.coast(direction)
         band, speed = self.noise_band, min(coast_speed, 0.3 * self.limits.speed)
-        # A load that takes the axis back to its rest position, or onto its brake, is left to do so.
-        falls = self.limits.brake or self.limits.rest_position is not None
+        # A load that takes the axis back to its rest position is left to do so.
+        behind = self.room(-direction) - band if self.limits.rest_position is None else math.inf
         known = {
             "noise_band": band,
             "smoothing_s": smoothing_s(band, speed, self.period_s),
@@ -185,12 +185,11 @@ class Trials:
             "coast_speed": coast_speed,
             "coast_distance": coast_distance,
             "room": self.room(direction) - band,
-            "behind": math.inf if falls else self.room(-direction) - band,
             "retreat": min(0.3 * self.room(-direction), 0.1 * (self.span[1] - self.span[0])) + band,
             "stop_speed": CUT_SPEED_SHARE * self.limits.speed,
         }
         setup = LawSetup(period_s=self.period_s, speed_limit=self.limits.speed, command_limit=self.ceiling)
-        return Move(setup, loop, direction=direction, **known | plan)
+        return Move(setup, loop, None if self.limits.brake else behind, direction=direction, **known | plan)
 
     def _to_rest(self, law: Move | Servo) -> Trial:
         trial = self._run(law)

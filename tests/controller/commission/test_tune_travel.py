@@ -11,6 +11,7 @@ from stiction.controller.commission.tuner import tune
 from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
 from tests.benchmarks.rigs.fleet import draw_rig, true_model
+from tests.benchmarks.rigs.hardware import draw_hardware
 from tests.benchmarks.tuning import Watched, coasting_ratio, errors, wide_rig
 from tests.controller.commission.changed_rig import built_in
 from tests.controller.commission.tuning_rigs import free_running, overloaded, refused, tuned
@@ -73,6 +74,11 @@ def test_braking_ends_when_the_axis_turns_back_however_late_the_speed_filter_is(
 def test_a_load_that_drops_whenever_its_brake_opens_is_lifted_inside_the_travel(seed):
     rig = overloaded(seed)
     assert abs(errors(rig, tuned(rig)[0].tuning)["gain, %"]) < 10
+
+
+def test_a_falling_load_is_left_to_its_brake_which_a_braking_pulse_would_open_again():
+    rig = draw_hardware(101064)
+    assert abs(errors(rig, tuned(rig)[0].tuning)["gain, %"]) < 15
 
 
 def test_a_load_that_slips_at_each_creep_is_not_led_to_the_end():
