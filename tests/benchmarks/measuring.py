@@ -132,7 +132,7 @@ def measure_rig(rig, names, motor=None, tuning=None):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", default=DEFAULT)
-    parser.add_argument("--first", type=int, default=102_000)
+    parser.add_argument("--first", type=int, default=110_000)
     parser.add_argument("--rigs", type=int, default=100)
     parser.add_argument("--motor", choices=("current", "command"), help="Score torques worked out from this.")
     asked, by_rig, failures = parser.parse_args(), collections.defaultdict(list), 0

@@ -142,7 +142,8 @@ def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, e
     """LuGre's steady curve. The fall from the static level is kept only if the speeds reach down into it."""
     forward, backward = 1.0 * (speeds > 0), -1.0 * (speeds < 0)
     weights = 1.0 / np.maximum(np.abs(friction.mean(axis=0)), 0.1 * np.abs(friction).mean())
-    knees = np.geomspace(np.abs(speeds).min(), np.abs(speeds).max() / 3, 16)
+    above_slowest = 1.01 * np.abs(speeds).min()
+    knees = np.geomspace(np.abs(speeds).min(), max(np.abs(speeds).max() / 3, above_slowest), 16)
 
     def fit(levels: Floats, knee: float) -> tuple[float, Floats]:
         falls = [way * np.exp(-((speeds / knee) ** 2)) for way in (forward, backward) if knee]
@@ -158,7 +159,7 @@ def _fit_stribeck(lab: Lab, found: Measured, speeds: Floats, friction: Floats, e
     unit, terms = lab.physical.unit, jackknife(stribeck, friction)
     units = {"coulomb_forward": unit, "coulomb_backward": unit, "viscous": f"{unit} per {lab.unit}/s"}
     shared = error * np.array([1.0, 1.0, 1.0 / np.abs(speeds).max(), 1.0, 1.0])
-    if terms[-1, 1] > 0.0 and terms[-2, 0] > math.log(1.01 * knees[0]):
+    if terms[-1, 1] > 0.0 and terms[-2, 0] > math.log(above_slowest):
         units |= {"static_forward": unit, "static_backward": unit, "stribeck_speed": f"{lab.unit}/s"}
         found.state(units, np.vstack([widened(terms[:5], shared), np.exp(terms[5])]))
     else:

@@ -321,3 +321,7 @@ def test_nothing_moves_or_is_written_without_a_sound_request(words, status, said
 def test_an_axis_that_must_speed_up_gently_still_keeps_its_sweeps_in_the_working_range():
     figures = measure_rig(draw_hardware(82090), ["curve"])
     assert np.median(np.abs(figures["curve, %"])) < 2.0
+
+
+def test_steady_speeds_too_close_together_for_a_stribeck_fall_still_give_a_curve():
+    assert measure_rig(draw_hardware(102099), ["curve"])["curve points"][0] >= 8
