@@ -272,7 +272,7 @@ def measure_watchdog(rigs):
 
 
 # The first seed and the number of rigs.
-PUBLISHED = {wide_rig: (1_500_000, 2000), draw_hardware: (92_000, 220), draw_outside: (92_000, 18)}
+PUBLISHED = {wide_rig: (1_500_000, 2000), draw_hardware: (121_000, 220), draw_outside: (92_000, 18)}
 
 
 def main():

@@ -11,11 +11,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stiction.controller.commission.experiments.moves import STILL_S
+from stiction.controller.commission.experiments.moves import CREEP_SHARE, STILL_S
 from stiction.controller.commission.experiments.trials import IF_UNMOVED, Trial, Trials
 from stiction.errors import RefusedError
 
 LISTEN_S = 1.0
+SLOWING = 0.9  # Of its last drift. An axis that settles goes less far than this in the next look.
 LEAST_FRICTION = 0.001  # Of full command. Until a coast has been seen, the axis may have as little as this.
 # To the speed limit. The longest pulse that shows nothing would show on such a motor.
 SLOWEST_SPIN_UP_S = 15.0
@@ -40,11 +41,11 @@ def listen(trials: Trials) -> None:
     """Measure the noise at zero command, and refuse an axis that moves by itself."""
     limits = trials.limits
     drift = _drift(trials)
-    # An axis may settle into a detent or onto its brake, but then it slows down.
-    if drift > trials.noise_band and _drift(trials) > max(trials.noise_band, 0.5 * drift):
+    if drift > trials.noise_band and not _settles(trials, drift):
         if not (limits.brake or limits.rest_position is not None):
             raise RefusedError(
-                f"The axis moved by {drift:.3g} {trials.unit} at zero command. {UNSAFE_AT_ZERO}"
+                f"The axis moved by {drift:.3g} {trials.unit} at zero command. {UNSAFE_AT_ZERO} "
+                "If it is only settling, wait until it stands still and try again."
             )
         trials.move()
     trials.start = trials.position
@@ -55,6 +56,17 @@ def listen(trials: Trials) -> None:
             "since the first push may go either way. "
             "Move it toward the middle by hand and say where it is with `stiction home --position`."
         )
+
+
+def _settles(trials: Trials, first: float) -> bool:
+    """An axis may settle into a detent or onto its brake. A creep is given time for as long as it slows."""
+    creep = CREEP_SHARE * min(trials.limits.speed * LISTEN_S, trials.clearance)
+    before, drift = first, _drift(trials)
+    while drift > max(trials.noise_band, 0.5 * first):
+        if drift > min(SLOWING * before, creep):
+            return False
+        before, drift = drift, _drift(trials)
+    return True
 
 
 def _drift(trials: Trials) -> float:

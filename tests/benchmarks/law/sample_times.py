@@ -13,14 +13,13 @@ from stiction.hil.shim import Shim
 from stiction.hil.virtual import Bench as Link
 from stiction.sim.plants import make_plant
 from tests.benches import GEARMOTOR
-from tests.benchmarks.law.as_sold import FIRST_SEED
 from tests.benchmarks.law.scenarios import Bench
 from tests.benchmarks.rigs.fleet import PERIOD_S
 from tests.benchmarks.safety.rigs import tuned_rig
 from tests.tracked import WAVES, gearmotor, rms
 
 JITTER_S, FROM_TICK = 0.003, 1000
-SEEDS = range(FIRST_SEED + 4, FIRST_SEED + 8)  # One run alone is a tenth off by chance.
+SEEDS = range(83004, 83008)  # One run alone is a tenth off by chance.
 
 
 class Stamping(Shim):

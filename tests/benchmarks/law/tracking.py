@@ -13,7 +13,6 @@ import numpy as np
 
 from stiction.controller.laws.classic.feedforward import PidFeedForward
 from stiction.controller.laws.interface import Learning
-from tests.benchmarks.law.as_sold import FIRST_SEED
 from tests.benchmarks.law.baselines import FIXED, unguarded
 from tests.benchmarks.law.prepared import prepare
 from tests.benchmarks.law.scenarios import Bench, manoeuvres, settle, surprises
@@ -114,7 +113,7 @@ PARTS = {
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=["tracking"], metavar="PART")
-    parser.add_argument("--first", type=int, default=FIRST_SEED)
+    parser.add_argument("--first", type=int, default=83000, help="By default, that of the published figures.")
     parser.add_argument("--rigs", type=int, default=100)
     parser.add_argument("--fresh", action="store_true", help="Tune and optimise again.")
     arguments = parser.parse_args()

@@ -58,6 +58,15 @@ def test_an_axis_that_moves_at_zero_command_is_refused(load):
     assert np.abs(np.concatenate(runner.seen)["position"]).max() < 6
 
 
+@pytest.mark.parametrize("seed", [83000, 83088])
+def test_a_motor_that_creeps_into_a_cog_is_waited_for(seed):
+    assert tuned(draw_hardware(seed))[0].tuning.gains.kp > 0
+
+
+def test_an_axis_that_creeps_without_slowing_down_is_refused_within_seconds():
+    assert refused(draw_hardware(83277), "moved by .* at zero command").clock.now_s() < 5
+
+
 @pytest.mark.parametrize("travel", [(-4.2, 4.2), (-0.5, 2.2)], ids=["over the top", "swinging through"])
 def test_an_arm_that_could_fall_out_of_its_travel_is_refused_despite_a_rest_position(travel):
     refused(arm(0.3, travel, rest_position=0.0), "would fall or swing past the end")
