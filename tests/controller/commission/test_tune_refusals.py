@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+from stiction.controller.commission.fitting.tune import estimate
 from stiction.controller.commission.tuner import tune
 from stiction.errors import RefusedError
 from stiction.hil.faults import Injection
@@ -82,5 +83,19 @@ def test_a_sound_rig_is_not_blamed_for_a_speed_loop_or_a_jam(seed):
     assert tuned(draw_hardware(seed))[0].tuning.gains.kp > 0
 
 
-def test_a_fit_that_is_far_weaker_than_the_strokes_showed_is_not_stored():
-    refused(wide_rig(1430354), "No one model fits")
+def test_a_fit_that_is_far_weaker_than_the_strokes_showed_is_not_stored(monkeypatch):
+    def weakened(fit):
+        def fitted(*moves):
+            model = fit(*moves)
+            return model.with_terms(inertia=10 * model.inertia)
+
+        return fitted
+
+    # The rigid fit also steers the sweeps, so it goes wrong only after them.
+    def whole(estimator, *moves, whole=estimate.Estimator.whole):
+        estimator.rigid = weakened(estimator.rigid)
+        return whole(estimator, *moves)
+
+    monkeypatch.setattr(estimate.Estimator, "whole", whole)
+    monkeypatch.setattr(estimate, "_as_stored", weakened(estimate._as_stored))
+    refused(built_in(), "No one model fits")

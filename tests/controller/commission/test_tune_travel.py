@@ -76,8 +76,8 @@ def test_a_load_that_drops_whenever_its_brake_opens_is_lifted_inside_the_travel(
     assert abs(errors(rig, tuned(rig)[0].tuning)["gain, %"]) < 10
 
 
-def test_a_falling_load_is_left_to_its_brake_which_a_braking_pulse_would_open_again():
-    rig = draw_hardware(101064)
+@pytest.mark.parametrize("rig", [draw_hardware(101064), wide_rig(1430354)], ids=["as sold", "wide"])
+def test_a_falling_load_is_left_to_its_brake_which_a_braking_pulse_would_open_again(rig):
     assert abs(errors(rig, tuned(rig)[0].tuning)["gain, %"]) < 15
 
 
