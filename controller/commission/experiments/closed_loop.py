@@ -33,6 +33,7 @@ NOISE_MULTIPLE = 3.0
 
 def steady_feedback(trials: Trials, gains: Gains) -> Gains:
     """`gains`, or gentler ones with no compensator, which suits only a rig that is as its model says."""
+    _leave_end(trials)
     pid = replace(gains, reflex=())
     for _ in range(MOST_HALVINGS + 1):
         if not _rings(trials, pid):
@@ -44,6 +45,23 @@ def steady_feedback(trials: Trials, gains: Gains) -> Gains:
         "The axis rang, rattled or lurched under every feedback that was tried, down to a hundredth of the "
         "designed gain. Look for a loose coupling, wide backlash, a slack belt or a tight spot."
     )
+
+
+def _leave_end(trials: Trials) -> None:
+    """Near an end the trial is cut at a low speed, and the jerk of a sound start would pass for a lurch."""
+    way, (low, high) = _roomier_way(trials), trials.span
+    to_middle = 0.5 * (high - low) - trials.ahead(-way)
+    if to_middle > 0.25 * (high - low) and _homeward_speed(trials, way) < 2 * (top := top_speed(trials)):
+        trials.roll(way, 0.5 * top, distance=to_middle, stop_s=4 * to_middle / top)
+
+
+def _roomier_way(trials: Trials) -> int:
+    return 1 if trials.ahead(1) > trials.ahead(-1) else -1
+
+
+def _homeward_speed(trials: Trials, way: int) -> float:
+    """The most that is safe on the way back. A move minds its coast only toward the end that it faces."""
+    return trials.coastable_speed(-way, 0.5 * trials.room(-way))
 
 
 def _rings(trials: Trials, gains: Gains) -> bool:
@@ -68,8 +86,7 @@ def _rings(trials: Trials, gains: Gains) -> bool:
 
 def _out_and_back(trials: Trials, numerator: Floats, denominator: Floats, cycle_s: float) -> Trial:
     """A reversal and a stop, in which a gear's gap opens."""
-    model = trials.model
-    way = 1 if trials.ahead(1) > trials.ahead(-1) else -1
+    model, way = trials.model, _roomier_way(trials)
     speed = min(0.5 * top_speed(trials), 0.05 * trials.spare * model.gain * cycle_s)
     servo = {
         "stroke": min(speed * cycle_s / math.pi, 0.5 * trials.ahead(way)),
@@ -84,7 +101,5 @@ def _out_and_back(trials: Trials, numerator: Floats, denominator: Floats, cycle_
         "homeward": model.coulomb(-way),
         "peak": 0.8 * (model.breakaway(way) - model.coulomb(way)),
     }
-    # A move minds its coast only toward the end that it faces.
-    homeward = trials.coastable_speed(-way, 0.5 * trials.room(-way))
-    fastest = min(CUT_SPEED_SHARE * trials.limits.speed, homeward)
+    fastest = min(CUT_SPEED_SHARE * trials.limits.speed, _homeward_speed(trials, way))
     return trials.servo(way, servo, stop_s=(1 + HOLD_SHARE) * cycle_s, stop_speed=fastest)

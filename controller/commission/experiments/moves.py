@@ -145,7 +145,11 @@ def _must_cut(state: Record, signals: Record, gained: float) -> bool:
     # The filter is behind, and the next chance to cut is a tick away.
     speed = abs(state.speed) + max(gained, 0.0)
     speed = max(speed if abs(moved) > 2.0 * state.noise_band else 0.0, state.least_speed)
-    coast = expected_coast(speed, state.coast_speed, state.coast_distance) + speed * state.glide_s
+    coast = expected_coast(speed, state.coast_speed, state.coast_distance)
+    # Short of room, the glide goes first. Behind a brake, each move that is cut lets a load drop a little.
+    if abs(moved) + COAST_MARGIN * (coast + speed * state.glide_s) >= state.room:
+        state.glide_s = 0.0
+    coast += speed * state.glide_s
     state.stalled = signals.time_s - state.anchored_s > state.stall_s
     return bool(
         abs(moved) + coast >= state.distance
