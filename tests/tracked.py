@@ -52,12 +52,12 @@ def gearmotor(friction=1.0):
     return Bench(rig, Tuning(model=misjudged(tuning.model, friction), gains=tuning.gains))
 
 
-def typical(bench, change=None, **options):
+def typical(bench, change=None, runs=15, **options):
     """The median error and chatter of `adaptive`. Stick-slip is chaotic, so one run says little."""
     found = []
-    for nudge in range(15):
+    for nudge in range(runs):
         law = Adaptive(bench.setup(**options))
-        law.state["constants"]["slow_pace"] *= 1.0 + 0.01 * nudge
+        law.state["constants"]["slow_pace"] *= 1.0 + 0.01 * (nudge * 15 / runs)
         if change:
             change(law.state)
         found.append(bench.measure(bench.path(), law))

@@ -71,7 +71,8 @@ def test_a_limit_cycle_in_the_backlash_is_ended_and_leaves_a_true_model(seed):
     bench = drawn(seed)
     law = Adaptive(bench.setup())
     bench.measure(bench.path(), law)
-    (error, chatter), (cycling_error, cycling_chatter) = typical(bench), typical(bench, no_reduction)
+    # Single runs differ by a factor of two, and so does one run on processors that round differently.
+    (error, chatter), (cycling_error, cycling_chatter) = typical(bench, runs=75), typical(bench, no_reduction)
     assert error < min(2.0, cycling_error / 1.5) and 3.0 * chatter < cycling_chatter
     truth, speeds = true_model(bench.rig.plant), 0.5 * bench.rig.path_speed * np.array([-1.0, 1.0])
     running = truth.coulomb_forward + truth.coulomb_backward
