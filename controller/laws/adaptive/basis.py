@@ -54,6 +54,9 @@ class Wave(enum.IntEnum):
 
 TERMS, PER_WAVE, WAVES = len(Term), len(Wave), 5
 SHARED = TERMS + WAVES * PER_WAVE
+# In radians a tick. A wave that passes faster acts, but is neither sought nor learned. A belt or a gear may
+# answer it in the opposite phase to a rigid body, and learning would then build it up, not cancel it.
+FASTEST_WAVE = 0.5 * math.pi
 
 BASIS = layout(
     period_s=float,

@@ -32,7 +32,7 @@ from tests.benchmarks.rigs.fleet import PERIOD_S
 from tests.benchmarks.rigs.hardware import HardwareRig, draw_hardware
 from tests.benchmarks.rigs.outside import draw_outside
 
-FIRST_SEED = 120_000  # Of the figures in docs/figures.md. Nothing was fitted on these.
+FIRST_SEED = 120_176  # Of the figures in docs/figures.md. Nothing was fitted on these.
 LEARNED_BY, LAST_REPEAT = 40, 2000
 AVERAGED = 5  # A repeat's error is taken with those just before it, to tell it from chance.
 WORTH_BEATING = 3.0  # Counts.

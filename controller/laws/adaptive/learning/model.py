@@ -16,6 +16,7 @@ import math
 import numpy as np
 
 from stiction.controller.laws.adaptive.basis import (
+    FASTEST_WAVE,
     LONG,
     PER_WAVE,
     SHARED,
@@ -207,9 +208,13 @@ def inverse_gradient(inverse: Record, basis: Record) -> None:
         wave, at, by_phase = inverse.net.waves[index], TERMS + index * PER_WAVE, 0.0
         for sine in (at + Wave.COGGING_SINE.value, at + Wave.RIPPLE_SINE.value):
             by_phase += weight[sine] * terms[sine + 1] - weight[sine + 1] * terms[sine]
-        if wave.rate:
+        turn = wave.rate * inverse.speed * inverse.period_s
+        if abs(turn) > FASTEST_WAVE:
+            for i in range(at, at + PER_WAVE):
+                gradient[i] = 0.0
+        elif wave.rate:
             gradient[at + Wave.STRETCH.value] = by_phase * (inverse.position - wave.centre) / wave.reach
-            gradient[Term.WAVE_LEAD.value] += by_phase * wave.rate * inverse.speed * inverse.period_s
+            gradient[Term.WAVE_LEAD.value] += by_phase * turn
 
 
 @kernel

@@ -2,6 +2,7 @@
 
 import math
 
+from stiction.controller.laws.adaptive.basis import FASTEST_WAVE
 from stiction.kernel import kernel
 from stiction.records import Record, layout
 
@@ -38,8 +39,7 @@ def spectrum_step(
     spectrum.power += residual**2
     rate, seen = BIN_RAD / spectrum.stretch, spectrum.high - spectrum.low
     turn, term = complex(math.cos(rate * position), math.sin(rate * position)), complex(residual)
-    # A wave that passes in under two ticks leaves no trace.
-    bins, way = int(min(math.pi / abs(rate * step), BINS)), sums[int(step > 0.0)]
+    bins, way = int(min(FASTEST_WAVE / abs(rate * step), BINS)), sums[int(step > 0.0)]
     for k in range(min(bins, STRIDE)):
         spectrum.terms[k] = term
         term *= turn

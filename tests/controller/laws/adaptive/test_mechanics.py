@@ -59,10 +59,11 @@ def test_pulses_that_allow_for_a_soft_contact_track_closer(seed):
     assert 1.3 * measured(bench)[0] < measured(bench, rigid_contact)[0]
 
 
-@pytest.mark.parametrize(("seed", "gain"), [(7, 1.3), (256, 1.1)])
-def test_pulses_do_not_ring_a_soft_coupling(seed, gain):
+@pytest.mark.parametrize(("seed", "gain", "runs"), [(7, 1.3, 15), (256, 1.1, 75)])
+def test_pulses_do_not_ring_a_soft_coupling(seed, gain, runs):
     bench = with_resonance(drawn(seed)).rising()
-    (error, chatter), (rung_error, rung_chatter) = typical(bench), typical(bench, rigid_coupling)
+    error, chatter = typical(bench, runs=runs)
+    rung_error, rung_chatter = typical(bench, rigid_coupling, runs)
     assert gain * error < rung_error and 1.3 * chatter < rung_chatter
 
 

@@ -159,6 +159,17 @@ def test_a_cycle_is_learned_whatever_its_pauses_and_another_brings_no_burst():
     assert rms(taught[-len(second) :]) < 1.1 * rms(unprepared) + 0.5
 
 
+def test_the_ringing_of_a_belt_is_not_learned_as_a_wave():
+    bench = well_tuned(120005)
+    cycle = draw_cycle(bench.rig)
+    path, duration_s = Path(table=cycle[:, None], repeats=True), 0.01 * 200 * len(cycle)
+    waves, none = (
+        rms(error(bench, Adaptive(bench.setup(waves=on)), path, duration_s=duration_s)[-20 * len(cycle) :])
+        for on in (True, False)
+    )
+    assert waves < 1.5 * none + 0.5
+
+
 def test_a_heavy_axis_does_not_learn_the_steps_of_its_encoder_from_a_cycle():
     bench = well_tuned(63029)
     cycle, chatter = draw_cycle(bench.rig), []
