@@ -67,12 +67,23 @@ def test_the_wheel_holds_every_source_file_under_one_name(machine, wheel):
     assert wheel.name.endswith("-py3-none-any.whl")
 
 
-@pytest.mark.parametrize("origin", ["wheel", "git"])
-def test_demo_runs_for_a_user_with_no_home_from_a_read_only_install(machine, wheel, repository, origin):
-    environment, work = machine.folder / f"from-{origin}", machine.folder / f"work-{origin}"
+def installed(machine, source, name):
+    environment = machine.folder / name
     run(machine.python, "-m", "venv", "--without-pip", environment)
-    source = wheel if origin == "wheel" else f"git+{repository.as_uri()}"
     run(*PIP, "--python", environment / "bin/python", "install", "--no-deps", source)
+    return environment
+
+
+def test_an_install_from_git_has_the_wheels_files(machine, wheel, repository):
+    environment = installed(machine, f"git+{repository.as_uri()}", "from-git")
+    (packages,) = environment.glob("lib/*/site-packages")
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            assert name.endswith("/RECORD") or (packages / name).read_bytes() == archive.read(name), name
+
+
+def test_demo_runs_for_a_user_with_no_home_from_a_read_only_install(machine, wheel):
+    environment, work = installed(machine, wheel, "from-wheel"), machine.folder / "work"
     shutil.copytree(machine.home / "current/share", environment / "share")  # Spares a second cold compile.
     work.mkdir()
     os.chown(work, STRANGER, STRANGER)

@@ -166,6 +166,7 @@ def _stiction(words, background):
     if "--scope" in words:  # Any free port, on loopback.
         at = words.index("--scope") + 1
         words[at : at + (at < len(words) and not words[at].startswith("-"))] = ["0"]
+    words = [word for word in words if word != "--real-time"]  # A stall of this computer would fail it.
     if words[0] == "bench":  # It refuses to run beside a rig that is up.
         background.close()
     if words[0] == "emulate":
@@ -185,6 +186,8 @@ def _stiction(words, background):
         fast = "--fast" in options and "--scope" not in words and load_rig(words[1]).rig.driver == "sim"
         flags = ["--fast"] * fast + ["--yes"] * ("--yes" in options)
         short = SHORT.get(words[0], "").split() + ["--duration", "0.1"] * ("--encoder" in words)
+        if words[0] == "identify" and len(words) > 2:  # The example with no options ranks every model.
+            short = ["--basic"]
         _invoke([*words, *flags, *short])
 
 
