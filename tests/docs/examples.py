@@ -186,8 +186,6 @@ def _stiction(words, background):
         fast = "--fast" in options and "--scope" not in words and load_rig(words[1]).rig.driver == "sim"
         flags = ["--fast"] * fast + ["--yes"] * ("--yes" in options)
         short = SHORT.get(words[0], "").split() + ["--duration", "0.1"] * ("--encoder" in words)
-        if words[0] == "identify" and len(words) > 2:  # The example with no options ranks every model.
-            short = ["--basic"]
         _invoke([*words, *flags, *short])
 
 
